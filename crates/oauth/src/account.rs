@@ -6,7 +6,7 @@ use remit_core::{Digest, Grant, Name, OauthClient};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::issuer::{Issued, Issuer};
-use crate::vault::{Access, Refresh, Tokens};
+use crate::vault::{Access, Lock, Refresh, Tokens};
 use crate::{OauthError, Scopes, Vault};
 
 /// A token is renewed this long before it expires, or halfway through a shorter life.
@@ -61,34 +61,50 @@ impl Account {
     /// An access token that was asked for with exactly these scopes. If the stored one is near its end,
     /// this waits for the issuer.
     pub fn token(&self, scopes: &Scopes) -> Result<SecretString, OauthError> {
-        if let Some(token) = self.vault.read(self.id)?.fresh(scopes) {
-            return Ok(token);
+        self.access(scopes).map(|access| access.token)
+    }
+
+    /// The scopes that the issuer gave that token.
+    pub fn granted(&self, scopes: &Scopes) -> Result<Scopes, OauthError> {
+        self.access(scopes).map(|access| access.granted)
+    }
+
+    fn access(&self, scopes: &Scopes) -> Result<Access, OauthError> {
+        if let Some(access) = self.vault.read(self.id)?.until(scopes, |own| own.renew_at) {
+            return Ok(access);
         }
         // An issuer that rotates refresh tokens takes a second use of one for theft, and ends the login.
         // So whoever waited here reads again, and usually finds the work done.
         let lock = self.vault.lock(self.id)?;
         let mut tokens = self.vault.read(self.id)?;
-        if let Some(token) = tokens.fresh(scopes) {
-            return Ok(token);
+        if let Some(access) = tokens.until(scopes, |own| own.renew_at) {
+            return Ok(access);
         }
-        let logins = tokens.logins.len();
         let issued = match self.client.grant {
-            Grant::ClientCredentials => {
-                self.issuer()?.token(&[("grant_type", "client_credentials")], scopes)?
-            }
-            Grant::AuthorizationCode => match self.refresh(&mut tokens, scopes) {
-                Err(OauthError::LoginNeeded) if tokens.logins.len() < logins => {
-                    return lock.write(&tokens).and(Err(OauthError::LoginNeeded));
-                }
-                issued => issued?,
-            },
+            Grant::ClientCredentials => self
+                .issuer()
+                .and_then(|issuer| issuer.token(&[("grant_type", "client_credentials")], scopes)),
+            Grant::AuthorizationCode => self.refresh(&mut tokens, scopes, &lock),
         };
-        tokens.keep(&issued, scopes);
-        lock.write(&tokens).map(|()| issued.access_token)
+        match issued {
+            Ok(issued) => {
+                let access = tokens.keep(&issued, scopes);
+                lock.write(&tokens).map(|()| access)
+            }
+            Err(error @ (OauthError::Unreachable(_) | OauthError::LoginNeeded)) => {
+                tokens.until(scopes, |own| own.ends_at).ok_or(error)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Uses the narrowest login that covers some scopes, and drops any that the issuer has ended.
-    fn refresh(&self, tokens: &mut Tokens, scopes: &Scopes) -> Result<Issued, OauthError> {
+    fn refresh(
+        &self,
+        tokens: &mut Tokens,
+        scopes: &Scopes,
+        lock: &Lock<'_>,
+    ) -> Result<Issued, OauthError> {
         loop {
             // Asking for no scope would get all of a login's.
             let covering = tokens.logins.iter_mut().enumerate().filter(|(_, login)| {
@@ -104,13 +120,22 @@ impl Account {
             match self.issuer()?.token(&grant, narrower) {
                 Ok(issued) => {
                     issued.refresh_token.iter().for_each(|next| login.token = next.clone());
+                    // An issuer may ignore the narrowing. A login for these scopes alone needs none.
+                    if !issued.granted(scopes).is_disjoint(&(&login.scopes - scopes)) {
+                        return lock.write(tokens).and(Err(OauthError::LoginNeeded));
+                    }
                     return Ok(issued);
+                }
+                Err(OauthError::Refused(code)) if code == "invalid_scope" => {
+                    return Err(OauthError::LoginNeeded);
                 }
                 // The second is GitHub's word for the first.
                 Err(OauthError::Refused(code))
                     if ["invalid_grant", "bad_refresh_token"].contains(&code.as_str()) =>
                 {
-                    drop(tokens.logins.remove(position))
+                    tokens.logins.remove(position);
+                    tokens.retire(|access| access.scopes == *scopes);
+                    lock.write(tokens)?;
                 }
                 Err(error) => return Err(error),
             }
@@ -121,11 +146,10 @@ impl Account {
     pub fn retire(&self, token: &str) -> Result<(), OauthError> {
         let lock = self.vault.lock(self.id)?;
         let mut tokens = self.vault.read(self.id)?;
-        match tokens.access.iter_mut().find(|access| access.token.expose_secret() == token) {
-            Some(access) => access.renew_at = 0,
-            None => return Ok(()),
+        match tokens.retire(|access| access.token.expose_secret() == token) {
+            true => lock.write(&tokens),
+            false => Ok(()),
         }
-        lock.write(&tokens)
     }
 
     /// Every stored token, for the gate to watch for.
@@ -168,23 +192,32 @@ impl Account {
 }
 
 impl Tokens {
-    fn fresh(&self, scopes: &Scopes) -> Option<SecretString> {
+    /// The token for some scopes, if one of its times is still ahead.
+    fn until(&self, scopes: &Scopes, time: fn(&Access) -> u64) -> Option<Access> {
         let now = millis_from_now(Duration::ZERO);
-        let access =
-            self.access.iter().find(|access| access.scopes == *scopes && now < access.renew_at)?;
-        Some(access.token.clone())
+        self.access.iter().find(|access| access.scopes == *scopes && now < time(access)).cloned()
     }
 
-    fn keep(&mut self, issued: &Issued, scopes: &Scopes) {
+    /// The token stays, so that it is still watched for.
+    fn retire(&mut self, is_it: impl Fn(&Access) -> bool) -> bool {
+        let access = self.access.iter_mut().find(|access| is_it(access));
+        access.map(|access| (access.renew_at, access.ends_at) = (0, 0)).is_some()
+    }
+
+    fn keep(&mut self, issued: &Issued, scopes: &Scopes) -> Access {
         // With no stated life, it lasts until the resource refuses it.
         let life = issued.lifetime().unwrap_or(Duration::MAX);
-        let renew_at = millis_from_now(life - MARGIN.min(life / 2));
+        let access = Access {
+            token: issued.access_token.clone(),
+            scopes: scopes.clone(),
+            granted: issued.granted(scopes),
+            renew_at: millis_from_now(life - MARGIN.min(life / 2)),
+            ends_at: millis_from_now(life),
+        };
         self.access.retain(|access| access.scopes != *scopes);
-        self.access.insert(
-            0,
-            Access { token: issued.access_token.clone(), scopes: scopes.clone(), renew_at },
-        );
+        self.access.insert(0, access.clone());
         self.access.truncate(KEPT);
+        access
     }
 }
 

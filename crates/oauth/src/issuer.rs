@@ -36,6 +36,7 @@ pub(crate) struct Metadata {
     token_endpoint: Option<String>,
     revocation_endpoint: Option<String>,
     token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    revocation_endpoint_auth_methods_supported: Option<Vec<String>>,
     pub(crate) code_challenge_methods_supported: Option<Vec<String>>,
     pub(crate) authorization_response_iss_parameter_supported: Option<bool>,
 }
@@ -48,7 +49,7 @@ pub(crate) struct Issued {
     /// Some issuers write it as a string, or with a fraction.
     expires_in: Option<Value>,
     pub(crate) refresh_token: Option<SecretString>,
-    pub(crate) scope: Option<String>,
+    scope: Option<String>,
 }
 
 impl<'a> Issuer<'a> {
@@ -101,7 +102,8 @@ impl<'a> Issuer<'a> {
         let scope = joined(scopes);
         let mut form = [grant, &[("resource", &self.client.resource)]].concat();
         form.extend(scope.as_deref().map(|scope| ("scope", scope)));
-        let body = self.post(self.token_endpoint()?, form)?;
+        let methods = self.metadata.token_endpoint_auth_methods_supported.as_deref();
+        let body = self.post(self.token_endpoint()?, methods, form)?;
         // GitHub, for one, refuses with status 200.
         let issued: Issued = serde_json::from_slice(&body)
             .map_err(|_| refusal(&body).unwrap_or(OauthError::Unusable("answer holds no token")))?;
@@ -122,17 +124,20 @@ impl<'a> Issuer<'a> {
     /// RFC 7009.
     pub(crate) fn revoke(&self, token: &SecretString) -> Result<(), OauthError> {
         let endpoint = self.endpoint(self.metadata.revocation_endpoint.as_deref())?;
-        self.post(endpoint, vec![("token", token.expose_secret())]).map(drop)
+        // Many issuers list the ways to authenticate only once.
+        let methods = self.metadata.revocation_endpoint_auth_methods_supported.as_deref();
+        let methods = methods.or(self.metadata.token_endpoint_auth_methods_supported.as_deref());
+        self.post(endpoint, methods, vec![("token", token.expose_secret())]).map(drop)
     }
 
     fn post(
         &self,
         endpoint: Url,
+        methods: Option<&[String]>,
         form: Vec<(&str, &str)>,
     ) -> Result<Zeroizing<Vec<u8>>, OauthError> {
         let (mut form, id) = (form, self.client.client_id.as_str());
         let mut request = http(&endpoint)?.post(endpoint);
-        let methods = self.metadata.token_endpoint_auth_methods_supported.as_ref();
         let takes_basic = methods
             .is_none_or(|methods| methods.iter().any(|method| method == "client_secret_basic"));
         match self.secret.map(ExposeSecret::expose_secret) {
@@ -158,6 +163,17 @@ impl<'a> Issuer<'a> {
 }
 
 impl Issued {
+    /// An answer need name its scopes only where they are not those that were asked for. GitHub puts
+    /// commas between them.
+    pub(crate) fn granted(&self, asked: &Scopes) -> Scopes {
+        let Some(named) = &self.scope else { return asked.clone() };
+        let apart = |word| match asked.contains(word) {
+            true => vec![word],
+            false => Vec::from_iter(str::split_terminator(word, ',')),
+        };
+        named.split_whitespace().flat_map(apart).map(String::from).collect()
+    }
+
     pub(crate) fn lifetime(&self) -> Option<Duration> {
         let seconds = self.expires_in.as_ref()?;
         let seconds = seconds.as_f64().or_else(|| seconds.as_str()?.parse().ok())?;

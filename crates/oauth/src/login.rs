@@ -105,9 +105,7 @@ impl Login<'_> {
         ];
         let issued = self.issuer.token(&grant, &Scopes::new())?;
         self.account.logged_in(&issued, &self.scopes)?;
-        let granted =
-            issued.scope.map(|scope| scope.split_whitespace().map(String::from).collect());
-        Ok((granted.unwrap_or(self.scopes), issued.refresh_token.is_some()))
+        Ok((issued.granted(&self.scopes), issued.refresh_token.is_some()))
     }
 }
 

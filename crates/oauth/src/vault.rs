@@ -1,7 +1,7 @@
 //! Tokens at rest: a file for each account, sealed so that it opens only as that account's.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use remit_core::json::{self, Bounds};
 use remit_core::{Digest, Kind, decode, encode};
-use remit_files::{create_private_folder, replace_private, sync_folder};
+use remit_files::{create_private, create_private_folder, replace_private, sync_folder};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
-use tempfile::NamedTempFile;
 
 use crate::{OauthError, Scopes, random};
 
@@ -59,15 +58,19 @@ pub(crate) struct Refresh {
     pub(crate) scopes: Scopes,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Access {
     #[serde(serialize_with = "exposed")]
     pub(crate) token: SecretString,
     /// The scopes that were asked for.
     pub(crate) scopes: Scopes,
-    /// The Unix time, in milliseconds, from which it is not used.
+    /// The scopes that the issuer says it has.
+    pub(crate) granted: Scopes,
+    /// The Unix time, in milliseconds, from which the issuer is asked for another.
     pub(crate) renew_at: u64,
+    /// The time from which it is not used, even if there is no other.
+    pub(crate) ends_at: u64,
 }
 
 fn exposed<S: Serializer>(secret: &SecretString, to: S) -> Result<S::Ok, S::Error> {
@@ -134,18 +137,10 @@ impl Vault {
         }
         if !self.key.exists() {
             // Of two processes that make it at once, the second keeps the first one's.
-            let (key, folder) =
-                (Zeroizing::new(random::<32>()?), self.key.parent().unwrap_or(&self.key));
-            let made = NamedTempFile::new_in(folder).and_then(|mut file| {
-                file.write_all(&*key)?;
-                file.as_file().sync_all()?;
-                file.persist_noclobber(&self.key)?;
-                sync_folder(folder)
-            });
-            made.or_else(|error| {
-                if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
-            })
-            .map_err(at(&self.key))?;
+            match create_private(&self.key, &*Zeroizing::new(random::<32>()?)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                made => made.map_err(at(&self.key))?,
+            }
         }
         Ok(Lock { vault: self, account, key: self.key()?, _held: file })
     }

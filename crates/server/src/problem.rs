@@ -8,6 +8,9 @@ use remit_api::PROOF_SCHEME;
 use remit_core::{AdmitError, KeyError, Reason, VerifyError, text};
 use remit_gate::GateError;
 
+/// RFC 6750 has no challenge without a parameter.
+pub(crate) const BEARER: &str = r#"Bearer realm="remit""#;
+
 #[derive(Debug)]
 pub(crate) struct Problem {
     pub(crate) status: StatusCode,
@@ -129,7 +132,7 @@ impl IntoResponse for Problem {
         let mut add =
             |name, value| response.headers_mut().append(name, HeaderValue::from_static(value));
         match status {
-            StatusCode::UNAUTHORIZED => ["Bearer", PROOF_SCHEME]
+            StatusCode::UNAUTHORIZED => [BEARER, PROOF_SCHEME]
                 .into_iter()
                 .for_each(|scheme| _ = add(header::WWW_AUTHENTICATE, scheme)),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {

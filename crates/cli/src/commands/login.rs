@@ -60,7 +60,7 @@ pub(crate) fn run(args: &Args, site: &Site, out: Output) -> Result<Exit> {
     access.unlock(&held, server)?;
     let asked = access.scopes()?;
     let logged_in = match access.grant {
-        Grant::ClientCredentials => access.account.token(asked).map(|_| (asked.clone(), true)),
+        Grant::ClientCredentials => access.account.granted(asked).map(|granted| (granted, true)),
         Grant::AuthorizationCode => in_browser(args, &access, &held, asked),
     };
     let (granted, renews) = match logged_in {

@@ -116,6 +116,18 @@ fn a_stranger_is_told_where_to_get_a_token_and_nothing_else() {
 }
 
 #[test]
+fn a_stranger_is_told_only_of_the_scopes_that_every_issuer_needs() {
+    let (world, _first, served) = trusting();
+    let second = issuer(&world);
+    world
+        .sign(&format!("issuer add {} --client robot --scope mcp --scope own -r work", second.url));
+    let challenged = Talk::new(&served, "", "/mcp/s").by(Sender::Nobody).echo().is(401);
+    has(challenged.header("www-authenticate"), r#"scope="mcp""#);
+    let metadata = served.get(&Sender::Nobody, &format!("{METADATA}/mcp/s")).json();
+    assert_eq!(metadata["scopes_supported"], json!(["mcp"]));
+}
+
+#[test]
 fn every_algorithm_that_the_issuer_signs_with_is_checked() {
     let (world, mut issuer, served) = trusting();
     for algorithm in ["ES256", "RS256", "PS256", "EdDSA"] {
@@ -175,8 +187,11 @@ fn issuer_audience_time_and_scope_are_each_checked() {
     let lacking = echo(&served, &issued(&mut issuer, "robot", &resource, "extra")).is(403);
     has(lacking.header("www-authenticate"), r#"error="insufficient_scope""#);
     has(lacking.header("www-authenticate"), r#"scope="mcp""#);
-    has(echo(&served, &token(&mut issuer, &served, "other")).is(403).text, "stand for no agent");
-    served.get(&Sender::Token(good.clone()), "/metrics").is(401);
+    let unmapped = echo(&served, &token(&mut issuer, &served, "other")).is(403);
+    has(unmapped.header("www-authenticate"), "Bearer resource_metadata=");
+    has(unmapped.text, "stand for no agent");
+    let elsewhere = served.get(&Sender::Token(good.clone()), "/metrics").is(401);
+    assert_eq!(elsewhere.header("www-authenticate"), r#"Bearer realm="remit""#);
 
     assert_eq!(world.started().len(), 0);
     has(echo(&served, &good).is(200).text, "got");

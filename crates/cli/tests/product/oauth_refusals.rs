@@ -2,13 +2,14 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::has;
 use crate::oauth_upstream::{Estate, PERSON, READS, ROBOT, WRITES, ended};
-use crate::remote::{Peer, hello};
+use crate::remote::{Peer, hello, text};
 use crate::scripted::{call, refused};
 use crate::wire::eventually;
+use crate::world::clock;
 
 #[test]
 fn a_manuals_token_is_refused_at_inventory() {
@@ -198,4 +199,85 @@ fn a_refresh_token_that_is_refused_in_githubs_words_needs_a_new_login() {
     eventually("a login is needed", || {
         estate.world.run("call -r work s:read").err.contains("remit login s")
     });
+}
+
+#[test]
+fn a_child_whose_issuer_will_not_narrow_the_token_needs_a_login_of_its_own() {
+    let mut estate = Estate::new("legacy", PERSON, &[READS, WRITES].concat());
+    estate.login("s", "first");
+    estate.world.write("child.toml", "expires = '10m'\n[[reads]]\ntool = 's:read'");
+    estate.world.sign("delegate --parent work child.toml");
+    let wide =
+        |scope| json!({ "access_token": "much-too-wide", "token_type": "Bearer", "scope": scope });
+    for answer in [
+        json!({ "status": 200, "body": wide("read write") }),
+        json!({ "status": 200, "body": wide("read,write") }),
+        json!({ "status": 400, "body": { "error": "invalid_scope" } }),
+    ] {
+        estate.issuer.step("set", json!({ "planted": { "/token": answer } }));
+        has(estate.world.run("call -r child s:read").exits(2).err, "remit login s");
+    }
+    estate.server.was_never_contacted();
+    estate.issuer.step("set", json!({ "planted": {} }));
+    estate.login("s --receipt child", "first");
+    for (receipt, scope) in [("child", "read"), ("work", "read write")] {
+        estate.world.run(&format!("call -r {receipt} s:read")).exits(0);
+        assert_eq!(estate.claim("scope"), scope);
+    }
+}
+
+#[test]
+fn client_credentials_report_the_scopes_that_were_really_granted() {
+    let mut estate = Estate::new("legacy", ROBOT, READS);
+    let body = json!({ "access_token": "much-too-wide", "token_type": "Bearer", "scope": "admin" });
+    estate.issuer.step("set", json!({ "planted": { "/token": { "status": 200, "body": body } } }));
+    let warnings = estate.world.run("login s").exits(0).err;
+    for words in ["not grant the scope read", "also granted the scope admin"] {
+        has(warnings.replace('"', ""), words);
+    }
+}
+
+#[test]
+fn a_token_is_used_to_its_end_while_no_other_can_be_had() {
+    for (client, cause) in [(ROBOT, "status 503"), (PERSON, "remit login s")] {
+        let mut estate = Estate::new("legacy", client, READS);
+        estate.issuer.step("set", json!({ "refreshes": false, "seconds": 600 }));
+        match client {
+            ROBOT => drop(estate.world.run("login s").exits(0)),
+            _ => drop(estate.login("s", "first")),
+        }
+        let down = json!({ "/token": { "status": 503, "body": {} } });
+        estate.issuer.step("set", json!({ "planted": down }));
+        let mut call_after = |seconds: u32| {
+            estate.world.env.truncate(1);
+            estate.world.env.extend(clock(&format!("+{seconds}")));
+            estate.world.run("call -r work s:read")
+        };
+        call_after(541).exits(0);
+        has(call_after(601).exits(2).err, cause);
+    }
+}
+
+#[test]
+fn revocation_authenticates_as_its_own_endpoint_asks() {
+    let mut estate = Estate::new("legacy", ROBOT, READS);
+    estate.world.run("login s").exits(0);
+    let methods = json!({ "revocation_endpoint_auth_methods_supported": ["client_secret_post"] });
+    estate.issuer.step("set", json!({ "metadata": methods }));
+    estate.world.run("login s --forget").exits(0);
+    let has_secret = |exchange: &Value| exchange["form"]["client_secret"].is_string();
+    assert_eq!(Vec::from_iter(estate.exchanges().iter().map(has_secret)), [false, true]);
+}
+
+#[test]
+fn a_server_that_refuses_every_listening_stream_costs_no_token() {
+    let mut estate = Estate::new("legacy", ROBOT, READS);
+    estate.server.step("plant", json!({ "method": "GET", "status": 401 }));
+    let mut gateway = estate.world.greeted("s");
+    eventually("it has tried to listen", || !estate.server.seen("GET").is_empty());
+    for id in 0..3 {
+        assert_eq!(text(&gateway.ask(call(id, "read", json!({})))), "read {}");
+    }
+    gateway.close();
+    assert_eq!((estate.exchanges().len(), estate.server.seen("GET").len()), (1, 1));
 }

@@ -14,7 +14,7 @@ use super::resource::{self, Resource};
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::listen::Peer;
-use crate::problem::Problem;
+use crate::problem::{BEARER, Problem};
 use crate::route;
 use crate::tokens::{self, TokenRole};
 
@@ -110,7 +110,9 @@ async fn by_oauth(
             let problem = forbidden(format!("the token's scope must include \"{scopes}\""));
             return Err(challenge(problem, Some("insufficient_scope"), scopes));
         }
-        Err(unmapped @ Refused::Unmapped) => return Err(forbidden(unmapped.to_string()).into()),
+        Err(unmapped @ Refused::Unmapped) => {
+            return Err(challenge(forbidden(unmapped.to_string()), None, String::new()));
+        }
         Err(Refused::NoKeys(cause)) => return Err(Problem::unavailable(cause).into()),
     };
     let (tenant, left) = (tenant.ok_or_else(|| Problem::missing("tenant"))?, access.left);
@@ -120,7 +122,7 @@ async fn by_oauth(
 impl From<Problem> for Turned {
     fn from(problem: Problem) -> Self {
         // An agent's proof, which other routes would offer too, is of no use here.
-        let challenge = (problem.status == StatusCode::UNAUTHORIZED).then(|| "Bearer".into());
+        let challenge = (problem.status == StatusCode::UNAUTHORIZED).then(|| BEARER.into());
         Self { problem, challenge }
     }
 }

@@ -63,9 +63,12 @@ impl Resource {
     }
 }
 
+/// Those that every issuer needs. A client asks its one issuer for all that are named, and a strict one
+/// refuses another's. The 403 for a token that lacks some names the rest.
 pub(super) fn scopes(issuers: &[Issuer]) -> Vec<&str> {
-    let all = issuers.iter().flat_map(|issuer| &issuer.scopes).map(String::as_str);
-    Vec::from_iter(BTreeSet::from_iter(all))
+    let all = issuers.iter().flat_map(|issuer| &issuer.scopes);
+    let common = all.filter(|scope| issuers.iter().all(|issuer| issuer.scopes.contains(*scope)));
+    Vec::from_iter(BTreeSet::from_iter(common.map(String::as_str)))
 }
 
 /// It is the same whether or not the server is declared, and an unknown tenant is like one that names no
