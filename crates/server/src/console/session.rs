@@ -77,14 +77,12 @@ impl Kind for Account {
 
 impl Account {
     /// Stores it, and gives its user handle. A member's next passkey has the same one, and so replaces
-    /// the last in their authenticator.
+    /// the last in their authenticator. That shows it to anyone, so a secret keeps the name from a guess.
     pub(super) fn open(self, hub: &Hub) -> Result<Binary, Problem> {
-        let parts = [
-            hub.home.trust().log.origin.as_str(),
-            self.tenant.as_ref().map_or("", Name::as_str),
-            self.name.as_str(),
-        ];
-        let handle = Digest::labelled("remit/account/v1", &parts.map(str::as_bytes));
+        let (salt, tenant) =
+            (secret(hub, "accounts")?, self.tenant.as_ref().map_or("", Name::as_str));
+        let parts = [&salt.0, tenant.as_bytes(), self.name.as_str().as_bytes()];
+        let handle = Digest::labelled("remit/account/v1", &parts);
         hub.own.gate.remember(handle, self, now().after(u64::MAX))?;
         Ok(Binary(handle.0.into()))
     }
@@ -93,15 +91,20 @@ impl Account {
 /// Challenges that need no storage until they are answered, so that strangers fill nothing.
 pub(super) struct Challenges(hmac::Key);
 
-/// It is in the store, so that one node can take the answer to another's challenge.
+/// It is in the store, so that every node has the same.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ChallengeKey {
+struct Secret {
     key: Digest,
 }
 
-impl Kind for ChallengeKey {
-    const KIND: &'static str = "challenge-key";
+impl Kind for Secret {
+    const KIND: &'static str = "console-secret";
+}
+
+fn secret(hub: &Hub, purpose: &str) -> Result<Digest, GateError> {
+    let new = Secret { key: Digest(random()?) };
+    Ok(hub.own.gate.memo_or(Digest::of(purpose.as_bytes()), new)?.key)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -114,9 +117,7 @@ impl Kind for UsedChallenge {
 
 impl Challenges {
     pub(super) fn of(hub: &Hub) -> Result<Self, GateError> {
-        let new = ChallengeKey { key: Digest(random()?) };
-        let ChallengeKey { key } = hub.own.gate.memo_or(Digest::of(b""), new)?;
-        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &key.0)))
+        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &secret(hub, "challenges")?.0)))
     }
 
     /// It is longer than a digest, so no answer to it is ever the signature of a record.

@@ -336,3 +336,14 @@ fn one_node_takes_the_answer_to_anothers_challenge_and_knows_its_sessions() {
         Reply::to(request.header("origin", &person.page)).is(status);
     }
 }
+
+#[test]
+fn a_user_handle_lasts_and_cannot_be_worked_out_from_the_name() {
+    let (world, served, _) = start();
+    let handle = || Person::invited(&world, &served, "customer").handle;
+    let first = handle();
+    assert_eq!(handle(), first);
+    let store = world.lock_store();
+    store.execute_batch("DELETE FROM memos WHERE kind = 'console-secret'; COMMIT").unwrap();
+    assert_ne!(handle(), first);
+}
