@@ -1,7 +1,7 @@
 //! Rewriting the tables without the rows that were erased.
 //!
 //! `VACUUM FULL` reports success in two cases where it has not done that. It copies each old row that
-//! some transaction could still see, and it only warns of a table that the user may not rewrite.
+//! some transaction could still see, or that a setting keeps, and it only warns of a table that the user may not rewrite.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -25,6 +25,9 @@ const ONLOOKERS: &str = "
         WHERE usesysid IS NOT NULL AND (datname IS NULL OR datname = current_database())
         UNION ALL SELECT xmin FROM pg_replication_slots
     ) AS held WHERE age(oldest) > age(?1::xid)";
+/// The setting went with version 16.
+const DEFERRED: &str =
+    "SELECT 1 FROM pg_settings WHERE name = 'vacuum_defer_cleanup_age' AND setting <> '0'";
 
 impl Session {
     pub(crate) fn compact(&self) -> Result<(), StoreError> {
@@ -32,6 +35,9 @@ impl Session {
         let unhurried = Request::new(UNHURRIED, &[i64::from(false).into()]);
         let (mut lease, _) = self.database.start(&[unhurried])?;
         lease.take_time();
+        if !lease.rows(DEFERRED, &[])?.is_empty() {
+            return Err(StoreError::Uncompacted("vacuum_defer_cleanup_age is not 0"));
+        }
         outlast_onlookers(&mut lease)?;
         let before = files(&mut lease)?;
         lease.script(&format!("VACUUM FULL {TABLES}"))?;

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::{Either, ready};
 use tokio::runtime::{Builder, Runtime};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Error, NoTls, Row, Statement};
+use tokio_postgres::{Client, Config, Error, NoTls, Row, Statement};
 
 use super::url::Address;
 use crate::db::Value;
@@ -24,10 +24,15 @@ const MIGRATIONS: &Migrations = &[
 const PATIENCE: Duration = LOCK_WAIT.saturating_mul(2);
 const LONG_PATIENCE: Duration = Duration::from_secs(24 * 3600);
 
+const POOLED: &str =
+    "its session changes between transactions; connect directly, or set the pooler to session mode";
+
 /// A node that is cut off or frozen loses the lock after a while. Every query is a look-up by an index,
-/// and its plan is kept, so it must not be one that suits only a table that is still small.
+/// and its plan is kept, so it must not be one that suits only a table that is still small. Syncing is
+/// set even where it is right, since a reload would otherwise change it.
 const SETTINGS: &str = "
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, CASE WHEN setting IN ('off', 'local') THEN 'on' ELSE setting END, false)
+    FROM pg_settings WHERE name = 'synchronous_commit';
     SET idle_in_transaction_session_timeout = '10s';
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;
     SET plan_cache_mode = force_generic_plan; SET jit = off;
@@ -81,13 +86,8 @@ impl Request {
 impl Connection {
     pub(super) fn open(address: &Address) -> Result<Self, StoreError> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let (driver, tls) = (Driver { runtime: Some(runtime), patience: PATIENCE }, address.tls()?);
-        let client = driver.wait(async {
-            Ok(match tls {
-                Some(tls) => attended(address.config.connect(tls).await?),
-                None => attended(address.config.connect(NoTls).await?),
-            })
-        })?;
+        let mut driver = Driver { runtime: Some(runtime), patience: PATIENCE };
+        let client = driver.connect(address)?;
         let connection = Self { client, statements: HashMap::new(), driver };
         let (schema, wait) = (&address.schema, LOCK_WAIT.as_millis());
         connection.script(&format!(
@@ -222,6 +222,23 @@ fn attended((client, connection): (Client, impl Future<Output: Send> + Send + 's
 }
 
 impl Driver {
+    /// The driver would try each host itself, but waits for ever on one that accepts and says nothing.
+    fn connect(&mut self, address: &Address) -> Result<Client, StoreError> {
+        let tls = address.tls()?;
+        let connect = async |host: &Config| {
+            Ok(match tls.clone() {
+                Some(tls) => attended(host.connect(tls).await?),
+                None => attended(host.connect(NoTls).await?),
+            })
+        };
+        let early = address.earlier.iter().find_map(|host| {
+            self.patience = host.get_connect_timeout().copied().unwrap_or(PATIENCE);
+            self.wait(connect(host)).ok()
+        });
+        self.patience = PATIENCE;
+        early.map_or_else(|| self.wait(connect(&address.last)), Ok)
+    }
+
     fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, StoreError> {
         let bounded = async { tokio::time::timeout(self.patience, work).await.ok() };
         let answer = tokio::task::block_in_place(|| self.runtime.as_ref()?.block_on(bounded));
@@ -298,6 +315,8 @@ impl From<Error> for StoreError {
         match (code, code.get(..2)) {
             ("55P03", _) => Self::Locked,
             ("53100", _) => Self::Full,
+            // A statement that this session prepared is missing, or another session's is there.
+            ("26000" | "42P05", _) => Self::Refused(POOLED.into()),
             ("42P01" | "42703", _) | (_, Some("23" | "XX")) => Self::Damaged(message),
             ("25P03" | "25006" | "53300", _) | (_, Some("08" | "57")) => Self::Unreachable(message),
             _ => Self::Refused(message),

@@ -18,10 +18,15 @@ use crate::StoreError;
 
 const SCHEMA: &str = "remit";
 const POOL_SIZE: usize = 8;
+const PORT: u16 = 5432;
+/// What `target_session_attrs` may be, given that a standby is never used.
+const WRITABLE: [&str; 3] = ["any", "primary", "read-write"];
 
 pub(super) struct Address {
     pub(super) url: String,
-    pub(super) config: Config,
+    /// How to reach each host but the last, in the order in which they are tried.
+    pub(super) earlier: Vec<Config>,
+    pub(super) last: Config,
     pub(super) schema: String,
     pub(super) pool_size: usize,
     /// Without a file, the system's authorities are trusted.
@@ -37,7 +42,7 @@ pub enum UrlError {
     #[error("expected a URL such as postgres://USER:PASSWORD@HOST/DATABASE")]
     Shape,
     /// The driver does not read it.
-    #[error("the URL cannot be read ({0}); in a password, write @ as %40 and % as %25")]
+    #[error("the URL cannot be read ({0}); in a password, write @ as %40, / as %2F and % as %25")]
     Unreadable(String),
     /// A parameter has a value that it cannot have.
     #[error("in the URL, `{0}` must be {1}")]
@@ -49,16 +54,19 @@ impl FromStr for Address {
 
     fn from_str(url: &str) -> Result<Self, UrlError> {
         let url = url.trim_start_matches('\u{feff}').trim();
-        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
-            return Err(UrlError::Shape);
-        }
+        let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
+        let rest = rest.ok_or(UrlError::Shape)?;
         // The driver would take the rest of the password for a host, and look it up.
         if url.matches('@').count() > 1 {
             return Err(UrlError::Unreadable("it has more than one @".into()));
         }
         // A password may hold a question mark.
-        let (user, rest) = url.split_at(url.find('@').unwrap_or_default());
+        let (user, rest) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
+        if user.contains('/') {
+            return Err(UrlError::Unreadable("it has an @ after a /".into()));
+        }
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authority, name) = place.split_once('/').unwrap_or((place, ""));
         let mut pairs: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty()).collect();
         let mut take = |name: &str| {
             let own = pairs.extract_if(.., |pair| pair.split('=').next() == Some(name)).last()?;
@@ -72,15 +80,12 @@ impl FromStr for Address {
             (None, None) => None,
             _ => return Err(UrlError::Parameter("sslcert", "given together with `sslkey`")),
         };
-        let config = format!("{user}{place}?{}", pairs.join("&")).parse::<Config>();
-        let mut config = config.map_err(|error| {
-            UrlError::Unreadable(error.source().map_or(error.to_string(), ToString::to_string))
-        })?;
-        if config.get_hosts().is_empty() {
-            return Err(UrlError::Shape);
+        if take("target_session_attrs").is_some_and(|own| !WRITABLE.contains(&own.as_str())) {
+            return Err(UrlError::Parameter("target_session_attrs", "primary or read-write"));
         }
-        let is_here = config.get_hosts().iter().all(is_here)
-            && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+        let places = places(authority, ["host", "port", "hostaddr"].map(&mut take))?;
+        let mut config = read(&format!("postgres://{user}/{name}?{}", pairs.join("&")))?;
+        let is_here = places.iter().all(Place::is_here);
         config.ssl_mode(match mode.as_deref() {
             None if is_here && roots.is_none() && identity.is_none() => SslMode::Disable,
             Some("disable") => SslMode::Disable,
@@ -108,7 +113,9 @@ impl FromStr for Address {
         let pool_size = pool_size.filter(|size| (1..=1000).contains(size));
         let pool_size = pool_size.ok_or(UrlError::Parameter("pool_size", "from 1 to 1000"))?;
         let roots = file("sslrootcert", roots.filter(|roots| roots != "system"))?;
-        Ok(Self { url: url.into(), config, schema, pool_size, roots, identity })
+        let mut earlier = Vec::from_iter(places.into_iter().map(|place| place.added_to(&config)));
+        let last = earlier.pop().ok_or(UrlError::Shape)?;
+        Ok(Self { url: url.into(), earlier, last, schema, pool_size, roots, identity })
     }
 }
 
@@ -116,7 +123,7 @@ impl Address {
     /// The files are read for each connection, so that renewing one needs no restart. Whatever the mode
     /// is called, the server's certificate and its name are checked.
     pub(super) fn tls(&self) -> Result<Option<MakeRustlsConnect>, StoreError> {
-        if self.config.get_ssl_mode() == SslMode::Disable {
+        if self.last.get_ssl_mode() == SslMode::Disable {
             return Ok(None);
         }
         let mut roots = RootCertStore::empty();
@@ -146,9 +153,10 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { config, schema, .. } = self;
-        let ports = config.get_ports().iter().chain([&5432]).cycle();
-        let hosts = config.get_hosts().iter().zip(ports).map(|(host, port)| match host {
+        let Self { earlier, last: config, schema, .. } = self;
+        let all = earlier.iter().chain([config]);
+        let hosts = all.flat_map(|own| own.get_hosts().iter().zip(own.get_ports()));
+        let hosts = hosts.map(|(host, port)| match host {
             Host::Tcp(name) if name.contains(':') => format!("[{name}]:{port}"),
             Host::Tcp(name) => format!("{name}:{port}"),
             Host::Unix(path) => format!("{}:{port}", path.to_string_lossy().replace('/', "%2F")),
@@ -160,9 +168,66 @@ impl fmt::Display for Address {
     }
 }
 
-fn is_here(host: &Host) -> bool {
-    let Host::Tcp(name) = host else { return true };
-    name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+struct Place {
+    host: Host,
+    port: u16,
+    address: Option<IpAddr>,
+}
+
+impl Place {
+    fn is_here(&self) -> bool {
+        let is_named_so = match &self.host {
+            Host::Tcp(name) => {
+                name == "localhost" || name.parse().is_ok_and(|own: IpAddr| own.is_loopback())
+            }
+            Host::Unix(_) => true,
+        };
+        is_named_so && self.address.is_none_or(|address| address.is_loopback())
+    }
+
+    fn added_to(self, config: &Config) -> Config {
+        let mut config = config.clone();
+        match self.host {
+            Host::Tcp(name) => config.host(name),
+            Host::Unix(folder) => config.host_path(folder),
+        };
+        self.address.map(|address| config.hostaddr(address));
+        config.port(self.port);
+        config
+    }
+}
+
+/// As in libpq, each parameter is a list, and takes the place of what the authority says.
+fn places(
+    authority: &str,
+    [hosts, ports, addresses]: [Option<String>; 3],
+) -> Result<Vec<Place>, UrlError> {
+    let authority = read(&format!("postgres://{authority}"))?;
+    let mut named = Config::new();
+    hosts.iter().flat_map(|hosts| hosts.split(',')).for_each(|host| _ = named.host(host));
+    let hosts = if hosts.is_some() { named.get_hosts() } else { authority.get_hosts() };
+    let ports = ports.map_or(Some(authority.get_ports().into()), |ports| list(&ports));
+    let ports = ports.filter(|ports| ports.len() <= 1 || ports.len() == hosts.len());
+    let ports = ports.ok_or(UrlError::Parameter("port", "one number, or one for each host"))?;
+    let addresses = addresses.map(|all| list(&all).filter(|all| all.len() == hosts.len()));
+    let addresses = addresses.unwrap_or(Some(Vec::new()));
+    let addresses = addresses.ok_or(UrlError::Parameter("hostaddr", "an address for each host"))?;
+    let place = |(at, host): (usize, &Host)| Place {
+        host: host.clone(),
+        port: ports.get(at).or(ports.first()).copied().unwrap_or(PORT),
+        address: addresses.get(at).copied(),
+    };
+    Ok(hosts.iter().enumerate().map(place).collect())
+}
+
+fn list<T: FromStr>(text: &str) -> Option<Vec<T>> {
+    text.split(',').map(|item| item.parse().ok()).collect()
+}
+
+fn read(url: &str) -> Result<Config, UrlError> {
+    url.parse().map_err(|error: tokio_postgres::Error| {
+        UrlError::Unreadable(error.source().map_or(error.to_string(), ToString::to_string))
+    })
 }
 
 /// The URL is kept, and used from any folder.

@@ -16,7 +16,11 @@ fn a_url_that_cannot_be_used_says_why_and_never_repeats_its_password() {
         ("mysql://u:hunter2@db/x", "expected a URL"),
         ("postgres://u:hunter2@/x", "expected a URL"),
         ("postgres://u:a@hunter2@db/x", "more than one @"),
+        ("postgres://db/x?user=u&password=a@hunter2", "an @ after a /"),
         ("postgres://u:hunter2@db:port/x", "port"),
+        ("postgres://u:hunter2@a,b,c/x?port=1,2", "one for each host"),
+        ("postgres://u:hunter2@a,b/x?hostaddr=127.0.0.1", "an address for each host"),
+        ("postgres://u:hunter2@db/x?target_session_attrs=standby", "primary or read-write"),
         ("postgres://u:hunter2@db/x?colour=red", "colour"),
         ("postgres://u:hunter2@db/x?sslmode=prefer", "verify-full, require or disable"),
         ("postgres://u:hunter2@db/x?schema=a%22b", "`schema` must be"),
@@ -30,6 +34,23 @@ fn a_url_that_cannot_be_used_says_why_and_never_repeats_its_password() {
     let saved = "\u{feff}postgresql://u:hunter?2@a,[::1]:6/x?schema=acme&sslmode=require\r\n";
     let shown = saved.parse::<Database>().unwrap().to_string();
     assert_eq!(shown, "postgres://u@a:5432,[::1]:6/x?schema=acme");
+    for (url, shown) in [
+        ("db/x?port=5433&target_session_attrs=primary", "db:5433/x"),
+        ("db:1/x?host=a,b&port=2,3", "a:2,b:3/x"),
+        ("/x?host=%2Frun%2Fdb&user=u", "u@%2Frun%2Fdb:5432/x"),
+    ] {
+        let database: Database = format!("postgres://{url}").parse().unwrap();
+        assert_eq!(database.to_string(), format!("postgres://{shown}"));
+    }
+}
+
+#[test]
+fn a_host_that_accepts_and_says_nothing_is_passed_over() {
+    let (cluster, frozen) = (Cluster::start(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = cluster.url().replace('@', &format!("@{},", frozen.local_addr().unwrap()));
+    let world =
+        World::stored(Some(format!("{url}?connect_timeout=1")), "[[writes]]\ntool = 's:echo'");
+    assert_eq!(world.check(&[json!({ "tool": "s:echo" })]), ["allow"]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Cluster;
 use crate::has;
-use crate::wire::Wire;
+use crate::wire::{Wire, eventually};
 use crate::world::{REMIT, World};
 
 const ECHO: &str = "[[writes]]\ntool = 's:echo'";
@@ -113,4 +113,65 @@ fn direct_tls_names_the_protocol() {
     let mut hello = vec![0; u16::from_be_bytes([head[3], head[4]]).into()];
     stream.read_exact(&mut hello).unwrap();
     has(String::from_utf8_lossy(&hello), "\x0apostgresql");
+}
+
+#[test]
+fn an_erasure_is_not_done_while_a_setting_keeps_the_rows() {
+    let cluster = Cluster::start();
+    let world = with_something_private(&cluster);
+    // From version 16 there is no such setting, and nothing to keep them.
+    let has_it =
+        cluster.sql("SELECT 1 FROM pg_settings WHERE name = 'vacuum_defer_cleanup_age'") == "1";
+    if has_it {
+        cluster.reload("vacuum_defer_cleanup_age", "10000");
+        has(world.run(ERASE).exits(2).err, "vacuum_defer_cleanup_age");
+        cluster.reload("vacuum_defer_cleanup_age", "0");
+    }
+    world.run(ERASE).exits(0);
+    assert!(!is_on_disk(&cluster));
+}
+
+#[test]
+fn no_setting_and_no_reload_weakens_a_commit() {
+    let cluster = Cluster::start();
+    let world = World::stored(Some(cluster.url()), ECHO);
+    cluster
+        .sql("ALTER TABLE entries ADD syncing TEXT DEFAULT current_setting('synchronous_commit')");
+    for (at_first, kept) in [("on", "on"), ("local", "on"), ("remote_apply", "remote_apply")] {
+        cluster.reload("synchronous_commit", at_first);
+        let mut checker = Wire::to(world.command(REMIT).args(["check", "-r", "work"]));
+        for _ in 0..2 {
+            assert_eq!(checker.ask(json!({ "tool": "s:echo" }))["decision"], "allow");
+            assert_eq!(cluster.sql("SELECT syncing FROM entries ORDER BY idx DESC LIMIT 1"), kept);
+            cluster.reload("synchronous_commit", "off");
+        }
+    }
+}
+
+#[test]
+fn pgbouncer_works_in_session_mode_and_is_named_in_transaction_mode() {
+    let cluster = Cluster::start();
+    let (world, folder) = (World::stored(Some(cluster.url()), ECHO), cluster.path(""));
+    let server = format!("host={folder} dbname=postgres user=admin");
+    let settings = format!(
+        "[databases]\nsession = {server}\ntransaction = {server} pool_mode=transaction\n\
+         [pgbouncer]\nunix_socket_dir = {folder}\nauth_type = any\nserver_reset_query_always = 1\n"
+    );
+    fs::write(cluster.path("pooler.ini"), settings).unwrap();
+    let mut shell = cluster.command("sh");
+    let mut pooler =
+        Wire::to(shell.args(["-c", "PATH=$PATH:/usr/sbin; exec pgbouncer pooler.ini 2>&1"]));
+    while !pooler.line().contains("process up") {}
+    let pooled = |mode| cluster.url().replace("5432/postgres", &format!("6432/{mode}"));
+    has(world.run(&format!("store use {}", pooled("transaction"))).exits(2).err, "session mode");
+    world.run(&format!("store use {}", pooled("session"))).exits(0);
+    assert_eq!(world.check(&[json!({ "tool": "s:echo" })]), ["allow"]);
+    world.audited();
+}
+
+impl Cluster {
+    fn reload(&self, name: &str, value: &str) {
+        self.sql(&format!("ALTER SYSTEM SET {name} = '{value}'; SELECT pg_reload_conf()"));
+        eventually("it has reloaded", || self.sql(&format!("SHOW {name}")) == value);
+    }
 }
