@@ -14,7 +14,7 @@ use crate::exchange::Exchange;
 use crate::failure::Failure;
 
 /// How the headers begin by which a client reads an answer, traces it, and paces its retries.
-const RELAYED: [&str; 7] = [
+const RELAYED: [&str; 9] = [
     "content-type",
     "request-id",
     "x-request-id",
@@ -22,6 +22,8 @@ const RELAYED: [&str; 7] = [
     "x-should-retry",
     "x-ratelimit-",
     "anthropic-ratelimit-",
+    "anthropic-priority-",
+    "anthropic-fast-",
 ];
 
 pub(crate) async fn relay(
@@ -33,13 +35,20 @@ pub(crate) async fn relay(
         RELAYED.iter().any(|start| name.as_str().starts_with(start))
             && !secrets.appear_in(value.as_bytes())
     });
-    let headers: HeaderMap = relayed.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let mut headers: HeaderMap =
+        relayed.map(|(name, value)| (name.clone(), value.clone())).collect();
     let kind = headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase());
     if status.is_redirection() {
         return Err(Failure::provider("redirects, and only the declared address is contacted"));
     }
     if status.is_success() && kind.is_some_and(|kind| kind.starts_with(b"text/event-stream")) {
-        return Ok((status, headers, Stream::open(exchange, response).await?).into_response());
+        return Ok(match Stream::open(exchange, response).await {
+            Ok(events) => (status, headers, events).into_response(),
+            Err(failure) => {
+                headers.remove(header::CONTENT_TYPE);
+                (headers, failure).into_response()
+            }
+        });
     }
     let body = remit_web::body(response, MESSAGE_BYTES).await?.ok_or_else(too_long)?;
     if status.is_success() {

@@ -103,6 +103,11 @@ fn an_answer_that_names_no_model_is_withheld_and_none_shows_the_key() {
         assert_eq!(tool(&world, "-r work"), UNMEASURED);
     }
     assert!(elsewhere.heard().is_empty());
+    let traced = STREAM.replacen("\r\n", "\r\nrequest-id: r7\r\nanthropic-fast-left: 0\r\n", 1);
+    provider.says(format!("{traced}event: error\ndata: {echo}\n\n"));
+    let failed = gateway.post("chat/completions", chat(json!({}))).is(502);
+    let headers = ["request-id", "anthropic-fast-left", "content-type"];
+    assert_eq!(headers.map(|name| failed.header(name)), ["r7", "0", "application/json"]);
     provider.says(format!("{STREAM}{}", chunk("small-1", KEY)));
     has(gateway.post("chat/completions", chat(json!({}))).is(200).text, "[redacted: key]");
     world.audited();
