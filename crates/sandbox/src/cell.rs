@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -76,7 +76,7 @@ impl Vacant {
         let _ = self.0.orders.send(&places);
         let Applied { landlock, mut pins } = self.0.answer()?;
         pins.append(&mut applied.pins);
-        applied.gaps.extend(restrict::gaps(landlock));
+        applied.gaps.extend(restrict::gaps(landlock, io::stdin().as_fd()));
         let namespaces = NAMESPACES.map(String::from).into();
         let applied = Protections { landlock, namespaces, seccomp: true, pins, ..applied };
         let well = Arc::clone(&self.0.well);

@@ -91,7 +91,7 @@ impl Init {
         self.front.send(&Progress::Starting).during("start the command")?;
         let cause = |error: io::Error| {
             match error.kind() {
-            ErrorKind::NotFound => "it is not in the sandbox, or what it starts with is not; `exec` under [sandbox] lists the programs".into(),
+            ErrorKind::NotFound => "it is not in the sandbox, or what it starts with is not; install it, or list it in `exec` under [sandbox]".into(),
             ErrorKind::PermissionDenied => "it is not executable, or `exec` under [sandbox] does not list it and what it starts with".into(),
             _ => error.to_string(),
         }

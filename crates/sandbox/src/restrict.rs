@@ -19,6 +19,8 @@ use crate::{SandboxError, sys};
 
 /// The first version under which a file can be moved between folders.
 const OLDEST: u32 = 2;
+/// The first that guards truncation.
+const TRUNCATION: u32 = 3;
 /// The first that keeps signals inside.
 pub(crate) const SCOPES: u32 = 6;
 /// The first that guards named sockets, and the newest that is asked for.
@@ -37,9 +39,19 @@ pub(crate) fn version() -> Result<u32, SandboxError> {
     }
 }
 
-pub(crate) fn gaps(version: u32) -> Option<String> {
-    let gap = "this kernel cannot guard a socket in a listed folder that is made later, by a relative name or in another network namespace";
-    (version < SOCKETS).then(|| gap.into())
+pub(crate) fn gaps(version: u32, input: BorrowedFd<'_>) -> impl Iterator<Item = String> {
+    let is_file = fstat(input).is_ok_and(|own| FileType::from_raw_mode(own.st_mode).is_file());
+    let gaps = [
+        (
+            version < SOCKETS,
+            "this kernel cannot guard a socket in a listed folder that is made later, by a relative name or in another network namespace",
+        ),
+        (
+            version < TRUNCATION && is_file,
+            "this kernel cannot keep the file on stdin from being emptied; pass it through a pipe",
+        ),
+    ];
+    gaps.into_iter().filter(|(is_open, _)| *is_open).map(|(_, gap)| gap.into())
 }
 
 /// Restricts this process and all that it starts. The new root must be in place.
@@ -125,4 +137,18 @@ fn reopenable(ruleset: &mut RulesetCreated, stream: BorrowedFd<'_>, abi: ABI) ->
     // The kernel takes no rule for a pipe, a socket or a file in memory, and needs none.
     let _ = allow(ruleset, stream, access, abi);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_on_stdin_is_a_gap_until_landlock_guards_truncation() {
+        let file = std::fs::File::open(std::env::current_exe().unwrap()).unwrap();
+        let (pipe, _) = io::pipe().unwrap();
+        let is_said = |version, input| gaps(version, input).any(|gap| gap.contains("stdin"));
+        let said = [is_said(2, file.as_fd()), is_said(2, pipe.as_fd()), is_said(3, file.as_fd())];
+        assert_eq!(said, [true, false, false]);
+    }
 }
