@@ -83,6 +83,9 @@ def main():
                     send(id=request, result={"capabilities": {"tools": {"listChanged": True}}})
                 case "ping" if "env" in params:
                     send(id=request, result={"env": os.environ.get(params["env"])})
+                case "subscriptions/listen" if "lasts" in params:
+                    meta = {"io.modelcontextprotocol/subscriptionId": request}
+                    send(method="notifications/subscriptions/acknowledged", params={"_meta": meta})
                 case "tools/list":
                     send(id=request, result=PAGES[params.get("cursor")])
                 case "tools/call":

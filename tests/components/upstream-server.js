@@ -42,7 +42,7 @@ const tools = {
   endless: () => mcp.inputRequired({ requestState: "again" }),
   async wait(_, { mcpReq: { notify, signal, _meta } }) {
     state.waiting += 1;
-    await notify({ method: "notifications/progress", params: { progressToken: _meta.progressToken, progress: 1 } });
+    await notify({ method: "notifications/progress", params: { progressToken: _meta?.progressToken ?? 0, progress: 1 } });
     await once(signal, "abort");
     state.waiting -= 1;
     return says("stopped");

@@ -30,6 +30,8 @@ pub(crate) struct Client {
     last_id: u64,
     /// Whether `notifications/initialized` has been sent.
     has_notified: bool,
+    /// Whether a cancellation is on its way, which a sudden stop would lose.
+    has_cancelled: bool,
 }
 
 impl Client {
@@ -71,10 +73,17 @@ impl Client {
                 .try_for_each(|line| deliver.send(line))
         });
         let gateway = thread::spawn(move || running.wait());
-        let mut client =
-            Self { verifier, requests, inbox, patience, last_id: 0, has_notified: false };
+        let mut client = Self {
+            verifier,
+            requests,
+            inbox,
+            patience,
+            last_id: 0,
+            has_notified: false,
+            has_cancelled: false,
+        };
         let result = work(&mut client);
-        if result.is_err() {
+        if result.is_err() && !client.has_cancelled {
             stopper.stop();
         }
         drop(client);
@@ -154,6 +163,14 @@ impl Client {
                     bail!("the server ended without answering {method}")
                 }
                 Err(RecvTimeoutError::Timeout) => {
+                    if method != "initialize" {
+                        writeln!(
+                            self.requests,
+                            "{}",
+                            protocol::cancellation(&self.last_id.into())
+                        )?;
+                        self.has_cancelled = true;
+                    }
                     bail!(
                         "the server did not answer {method} in {} seconds; for a call, --timeout waits longer",
                         self.patience.as_secs()

@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use axum::http::HeaderMap;
 use remit_core::limits;
+use remit_mcp::protocol::code::{
+    HEADER_MISMATCH, INTERNAL_ERROR, MISSING_CAPABILITY, REFUSED, UNSUPPORTED_VERSION,
+};
 use remit_mcp::protocol::mirror::Marks;
 use remit_mcp::protocol::{self, MODERN, Shallow, meta};
 use serde_json::{Value, json};
@@ -19,12 +22,16 @@ use crate::{Rejection, mirrors};
 
 /// How long a server gets to start and be discovered, and again to list its tools.
 pub(crate) const DISCOVERY: Duration = Duration::from_secs(30);
+/// The codes that only a modern server gives.
+pub(crate) const MODERN_ERRORS: [i64; 3] =
+    [HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION];
 /// How long the list is believed.
 const FRESH: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Catalogue {
-    pub(crate) discovered: OnceCell<()>,
+    /// With the error, or with null for silence, if the server behaved as a legacy one does.
+    pub(crate) discovered: OnceCell<Option<Value>>,
     tools: Mutex<Tools>,
 }
 
@@ -36,10 +43,19 @@ struct Tools {
 }
 
 impl Shared {
-    /// Lets the gateway see the server's version, which its decisions record.
-    pub(crate) async fn discover(self: &Arc<Self>) {
-        let asking = async || drop(timeout(DISCOVERY, self.result("server/discover", None)).await);
-        self.catalogue.discovered.get_or_init(asking).await;
+    /// Lets the gateway see the server's version, which its decisions record. Gives a legacy server's error.
+    pub(crate) async fn discover(self: &Arc<Self>) -> Option<&Value> {
+        let asking = async || {
+            let asked = timeout(DISCOVERY, self.part("error", "server/discover", None)).await;
+            let Ok(error) = asked else { return Some(Value::Null) };
+            // The gate's own refusals and failures say nothing of the server's era.
+            let error = error?;
+            let is_telling = |code: i64| {
+                ![REFUSED, INTERNAL_ERROR].contains(&code) && !MODERN_ERRORS.contains(&code)
+            };
+            is_telling(error.get("code")?.as_i64()?).then_some(error)
+        };
+        self.catalogue.discovered.get_or_init(asking).await.as_ref()
     }
 
     /// Compares a tool call's `Mcp-Param` headers with its arguments.
@@ -68,7 +84,7 @@ impl Shared {
     async fn list(self: &Arc<Self>) -> Option<HashMap<String, Option<Marks>>> {
         let (mut marks, mut cursor) = (HashMap::new(), None);
         for _ in 0..limits::TOOL_PAGES {
-            let page = self.result("tools/list", cursor).await?;
+            let page = self.part("result", "tools/list", cursor).await?;
             marks.extend(page.get("tools")?.as_array()?.iter().filter_map(|tool| {
                 Some((tool.get("name")?.as_str()?.to_owned(), Marks::of(tool)))
             }));
@@ -80,11 +96,16 @@ impl Shared {
         Some(marks)
     }
 
-    async fn result(self: &Arc<Self>, method: &str, cursor: Option<Value>) -> Option<Value> {
+    async fn part(
+        self: &Arc<Self>,
+        part: &str,
+        method: &str,
+        cursor: Option<Value>,
+    ) -> Option<Value> {
         let mut params = json!({ "_meta": { meta::VERSION: MODERN, meta::CAPABILITIES: {} } });
         params.as_object_mut()?.extend(cursor.map(|cursor| ("cursor".into(), cursor)));
         let request = protocol::request(&0.into(), method, &params);
         let (mut inlet, _asked) = self.ask(request).await.ok()?;
-        Shallow::read(&*inlet.next().await?.line)?.get("result")
+        Shallow::read(&*inlet.next().await?.line)?.get(part)
     }
 }

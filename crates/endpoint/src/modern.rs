@@ -8,15 +8,14 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use futures_util::future::{FutureExt, pending};
 use remit_mcp::protocol::code::{
-    HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY,
-    PARSE_ERROR, UNSUPPORTED_VERSION,
+    INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, UNSUPPORTED_VERSION,
 };
 use remit_mcp::protocol::meta::{CAPABILITIES, VERSION};
 use remit_mcp::protocol::{MODERN, Shallow, VERSION_HEADER, mirror};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::catalogue::DISCOVERY;
+use crate::catalogue::{DISCOVERY, MODERN_ERRORS};
 use crate::incoming::Incoming;
 use crate::link::{Router, Use};
 use crate::shared::Shared;
@@ -55,7 +54,9 @@ pub(crate) async fn post(
     if method == "server/discover" {
         return discover(&shared, in_use, message).await;
     }
-    shared.discover().await;
+    if let Some(said) = shared.discover().await {
+        return Err(fall_back(&shared, in_use, said));
+    }
     if method == "tools/call" {
         shared.check_params(headers, &message).await?;
     }
@@ -94,8 +95,7 @@ fn check(headers: &HeaderMap, method: &str, request: &Incoming) -> Result<(), Re
     Ok(())
 }
 
-/// A legacy server answers this with any error, or not at all. Over HTTP, it is a 400 without a modern
-/// error that makes the client fall back to `initialize`.
+/// A legacy server answers this with any error, or not at all.
 async fn discover(
     shared: &Arc<Shared>,
     in_use: Use,
@@ -113,31 +113,35 @@ async fn discover(
     };
     let said = match timeout(DISCOVERY, answering).await.ok().flatten() {
         Some((None, line)) => {
-            let _ = shared.catalogue.discovered.set(());
+            let _ = shared.catalogue.discovered.set(None);
             return Ok(stream::single(StatusCode::OK, &line));
         }
         Some((Some(error), line)) => match error.get("code").and_then(Value::as_i64) {
-            Some(HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION) => {
+            Some(code) if MODERN_ERRORS.contains(&code) => {
                 return Ok(stream::single(StatusCode::BAD_REQUEST, &line));
             }
             _ => error,
         },
         None => Value::Null,
     };
-    drop((asked, in_use));
+    drop(asked);
+    Err(fall_back(shared, in_use, &said))
+}
+
+/// Over HTTP, it is a 400 without a modern error that makes the client fall back to `initialize`.
+fn fall_back(shared: &Shared, in_use: Use, said: &Value) -> Rejection {
+    drop(in_use);
     shared.link().retire_if_idle(Duration::ZERO);
     let problem = format!("the server was not discovered under {MODERN}; try `initialize`");
-    Err(Rejection::bad(INVALID_REQUEST, &problem).with_data(json!({ "serverError": said })))
+    Rejection::bad(INVALID_REQUEST, &problem).with_data(json!({ "serverError": said }))
 }
 
 /// A refusal by the gate stays a 200, since a 403 would send the client off for another token.
 fn status(error: Option<i64>) -> StatusCode {
     match error {
         Some(METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
-        Some(
-            PARSE_ERROR | INVALID_REQUEST | HEADER_MISMATCH | MISSING_CAPABILITY
-            | UNSUPPORTED_VERSION,
-        ) => StatusCode::BAD_REQUEST,
+        Some(PARSE_ERROR | INVALID_REQUEST) => StatusCode::BAD_REQUEST,
+        Some(code) if MODERN_ERRORS.contains(&code) => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     }
 }

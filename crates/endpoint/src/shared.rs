@@ -113,7 +113,8 @@ impl Shared {
         let (named, routes) = (message.at(path), lock(&self.routes));
         let number = named.or_else(|| {
             // On stdio a log message does not say which request it is about.
-            let mut askers = routes.open.iter().filter(|(_, route)| route.wants_logs);
+            let mut askers =
+                routes.open.iter().filter(|(_, route)| route.wants_logs && !route.listens);
             let only = askers.next().filter(|_| askers.next().is_none());
             only.filter(|_| method == "notifications/message").map(|(number, _)| *number)
         })?;

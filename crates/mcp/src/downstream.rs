@@ -9,12 +9,12 @@ use remit_gate::{Awaited, Ticket};
 use remit_upstream::protocol::{Shallow, failure, meta};
 use serde_json::Value;
 
-use crate::Notice;
 use crate::calls::PROGRESS_CEILING;
 use crate::frame::{self, Frame, Skimmed};
 use crate::inbound::state_digest;
 use crate::open::Awaiting;
 use crate::session::{Event, Session, lock};
+use crate::{Notice, listing};
 
 const ERROR_LINE_BYTES: usize = 1 << 20;
 
@@ -99,6 +99,13 @@ impl Session {
             if method == "notifications/tools/list_changed" {
                 lock(&self.survey).note_change();
             }
+            if method == "notifications/cancelled"
+                && let (Some(id), mut open) =
+                    (message.at(&["params", "requestId"]), lock(&self.open))
+                && matches!(open.get(&id), Some(Awaiting::Subscription))
+            {
+                open.finish(&id);
+            }
             let behind = |note: Shallow<'_>| {
                 note.get("progress").is_some_and(|progress: f64| progress < PROGRESS_CEILING)
                     && note
@@ -112,8 +119,10 @@ impl Session {
         }
         let (id, result) =
             (message.get::<Value>("id").unwrap_or_default(), message.object("result"));
-        // Whatever it answers, since a list may arrive after its id was cancelled and used again.
-        let own_tasks = result.as_ref().and_then(|result| self.own_tasks(&message, result));
+        // Whatever it answers, since a result may arrive after its id was cancelled and used again.
+        let changed = result.as_ref().and_then(|result| {
+            self.own_tasks(&message, result).or_else(|| listing::private(&message, result))
+        });
         let mut may_show = true;
         match (self.answered(&id), result) {
             (Some(Awaiting::Call(ticket)), result) => {
@@ -146,17 +155,18 @@ impl Session {
                 let of = lock(&self.open).result_of(task);
                 may_show = self.may_show(of, &message);
             }
-            // A list may also arrive after its request was cancelled.
-            (Some(Awaiting::Tools) | None, Some(result)) if result.raw("tools").is_some() => {
+            (Some(Awaiting::Tools), Some(result)) if result.raw("tools").is_some() => {
                 return self.to_client(self.filtered(&id, &message, &result));
             }
+            // Its request was cancelled, so nothing would filter or scan it.
+            (None, result) if result.is_some() || !id.is_null() => return,
             _ => {}
         }
         if !may_show {
             let problem = "the call was made, but the gate could not log what its result holds, so the result is withheld. Do not repeat the call; tell the user";
             return self.answer(&failure(&id, problem));
         }
-        self.to_client(own_tasks.unwrap_or(line));
+        self.to_client(changed.unwrap_or(line));
     }
 
     fn task_of(&self, task: &Shallow<'_>) -> Option<Awaited> {

@@ -33,6 +33,7 @@ const FOLLOW_UPS: [&str; 6] = [
     "resources/subscribe",
     "completion/complete",
 ];
+const LISTS: [&str; 3] = ["promptsListChanged", "resourcesListChanged", "toolsListChanged"];
 /// Members of `params` that carry the protocol, and are not arguments.
 const CARRIERS: [&str; 4] = ["_meta", "task", "requestState", "inputResponses"];
 
@@ -114,6 +115,9 @@ pub(crate) fn sort(frame: Frame, server: &Name, limit: usize) -> Inbound {
     let problem = Unreadable::new(&problem);
     match (skimmed.id, skimmed.method.as_deref()) {
         (Some(id), None) if skimmed.is_response => Inbound::BadAnswer(problem, id),
+        (None, Some(method)) if method.starts_with("notifications/") => {
+            Inbound::Unreadable(problem, Vec::new())
+        }
         (Some(id), Some("tools/call")) => Inbound::Unreadable(
             problem,
             vec![Caller { id, form: Form::ToolResult { modern: true } }],
@@ -176,8 +180,10 @@ fn sort_message(message: Value, server: &Name, bytes: usize) -> Inbound {
         (Some(method), Some(caller), true)
             if FREE.contains(&method) || FOLLOW_UPS.contains(&method) =>
         {
+            // Whatever else can be listened for, such as resources and tasks, carries content.
+            let wanted = message.pointer("/params/notifications").and_then(Value::as_object);
             let subscribes =
-                message.pointer("/params/notifications/resourceSubscriptions").is_some();
+                wanted.is_some_and(|all| all.keys().any(|one| !LISTS.contains(&&**one)));
             Inbound::Request {
                 caller,
                 needs_receipt: subscribes || FOLLOW_UPS.contains(&method),

@@ -109,8 +109,7 @@ impl Launch {
         // While a server that no longer reads holds up the threads below, they cannot see the client go.
         let (client, hang_up) = (input.as_fd().try_clone_to_owned()?, session.events.clone());
         thread::Builder::new().spawn(move || {
-            let closed =
-                retry_on_intr(|| poll(&mut [PollFd::new(&client, PollFlags::empty())], None));
+            let closed = retry_on_intr(|| poll(&mut [PollFd::new(&client, PollFlags::HUP)], None));
             closed.map(|_| hang_up.send(Event::ClientHungUp))
         })?;
         spawn(&session, move |session| session.read_client(input, &jobs))?;

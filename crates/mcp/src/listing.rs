@@ -57,7 +57,7 @@ impl Session {
             let id = Shallow::read(task.get()).as_ref().and_then(task_key);
             id.is_none_or(|id| lock(&self.open).has_begun(id))
         });
-        let page = || changed(message, result, &[("tasks", to_raw_value(&tasks)?)]);
+        let page = || changed(message, result, vec![("tasks", to_raw_value(&tasks)?)]);
         (tasks.len() < listed).then(|| page().unwrap_or_default())
     }
 
@@ -88,9 +88,8 @@ impl Session {
         let mut changes = vec![("tools", to_raw_value(&tools)?)];
         if let Some(ttl) = result.get::<f64>("ttlMs") {
             changes.push(("ttlMs", to_raw_value(&TTL_MS.min(ttl as u64))?));
-            changes.push(("cacheScope", to_raw_value("private")?));
         }
-        changed(message, result, &changes)
+        changed(message, result, changes)
     }
 
     /// Tells the client to list again if the name now stands for another receipt.
@@ -108,11 +107,20 @@ impl Session {
     }
 }
 
-/// An answer with some members of its result set.
+/// An answer that no cache may give to another caller, if the server would allow that.
+pub(crate) fn private(message: &Shallow<'_>, result: &Shallow<'_>) -> Option<Vec<u8>> {
+    result.get::<String>("cacheScope").filter(|scope| scope != "private")?;
+    changed(message, result, Vec::new()).ok()
+}
+
+/// An answer with some members of its result set, and for this caller's cache alone.
 fn changed(
     message: &Shallow<'_>,
     result: &Shallow<'_>,
-    changes: &[(&str, Box<RawValue>)],
+    mut changes: Vec<(&str, Box<RawValue>)>,
 ) -> serde_json::Result<Vec<u8>> {
-    Ok(message.with(&[("result", result.with(changes)?)])?.get().into())
+    if ["ttlMs", "cacheScope"].into_iter().any(|name| result.raw(name).is_some()) {
+        changes.push(("cacheScope", to_raw_value("private")?));
+    }
+    Ok(message.with(&[("result", result.with(&changes)?)])?.get().into())
 }

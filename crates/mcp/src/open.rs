@@ -51,6 +51,8 @@ pub(crate) enum Awaiting {
     Tools,
     /// A page of tools that the gateway asked for itself.
     Survey(std::sync::mpsc::Sender<Vec<u8>>),
+    /// The end of a subscription, which a server may also cancel.
+    Subscription,
     /// Anything else.
     Other,
 }

@@ -221,7 +221,10 @@ impl Session {
             match answer.recv_timeout(PAUSE) {
                 Ok(line) => return Ok(line),
                 Err(RecvTimeoutError::Timeout) if goes_on() => {}
-                Err(_) => return Err("the server did not list them".into()),
+                Err(_) => {
+                    self.cancel(&id, protocol::cancellation(&id));
+                    return Err("the server did not list them".into());
+                }
             }
         }
     }

@@ -72,7 +72,7 @@ impl Session {
         None
     }
 
-    fn cancel(&self, id: &Value, message: Value) {
+    pub(crate) fn cancel(&self, id: &Value, message: Value) {
         let mut open = lock(&self.open);
         if let Some(held @ (Awaiting::Decision | Awaiting::Cancelled)) = open.get(id) {
             *held = Awaiting::Cancelled;
@@ -108,6 +108,7 @@ impl Session {
             (Some("tools/list"), _) => Awaiting::Tools,
             (Some("tasks/result"), Some(task)) => Awaiting::TaskResult(task),
             (Some("tasks/get" | "tasks/cancel"), _) => Awaiting::TaskStatus,
+            (Some("subscriptions/listen"), _) => Awaiting::Subscription,
             _ => Awaiting::Other,
         };
         let started = lock(&self.open).start(&caller.id, awaiting);

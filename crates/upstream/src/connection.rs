@@ -120,16 +120,19 @@ impl Outbox {
     /// Starts a message on its way. After an error it has not left. Otherwise a request ends in its
     /// answer or in [`Heard::Unanswered`], unless it is cancelled or the conversation ends first.
     pub fn send(&mut self, message: &Value) -> Result<(), Failure> {
-        if message.get("method").is_some_and(|method| method == "notifications/cancelled") {
-            return self.cancel(message);
+        match message.get("method") {
+            Some(method) if method == "notifications/cancelled" => self.cancel(message),
+            Some(_) => self.await_turn(message).and_then(|()| self.start(message)),
+            // An answer waits for nothing, since the server may need it before it gives its own.
+            None => {
+                let answer = lock(&self.link.session).renewals.for_server(message);
+                answer.map_or(Ok(()), |answer| self.start(&answer))
+            }
         }
-        self.await_turn(message)?;
-        self.start(message)
     }
 
     fn await_turn(&mut self, message: &Value) -> Result<(), Failure> {
-        // The server may need an answer before it gives its own.
-        let Some(method) = message.get("method") else { return Ok(()) };
+        let method = message.get("method").unwrap_or(&Value::Null);
         self.ahead.take().into_iter().for_each(Wait::end);
         let link = Arc::clone(&self.link);
         if tools::modern_version(message).is_none() {

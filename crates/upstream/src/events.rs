@@ -23,6 +23,16 @@ pub struct Bookmark {
     pub(crate) retry: Option<Duration>,
     /// Whether the server has given this stream before.
     pub(crate) was_open: bool,
+    /// Whether the last attempt to open it got a 401.
+    pub(crate) was_refused: bool,
+}
+
+impl Bookmark {
+    /// Notes a 401, and says whether it is the first for a stream that the server once gave.
+    pub(crate) fn may_need_a_token(&mut self) -> bool {
+        let is_first = !std::mem::replace(&mut self.was_refused, true);
+        is_first && (self.was_open || !self.last_id.is_empty())
+    }
 }
 
 /// A parser for one response.

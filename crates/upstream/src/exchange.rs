@@ -198,12 +198,13 @@ impl Link {
                 return Err(failure);
             }
             drop(body);
-            body = Body::new(self, self.resume(post, &bookmark).await.ok_or(failure)?, patience);
+            body =
+                Body::new(self, self.resume(post, &mut bookmark).await.ok_or(failure)?, patience);
         }
     }
 
     /// Asks for the rest of a stream. This sends no message, so it cannot repeat a call.
-    async fn resume(self: &Arc<Self>, post: &Post, bookmark: &Bookmark) -> Option<Response> {
+    async fn resume(self: &Arc<Self>, post: &Post, bookmark: &mut Bookmark) -> Option<Response> {
         let mut session = lock(&self.session).headers();
         // An event's id means nothing in a later session.
         if let Some(id) = post.headers.get(SESSION_HEADER) {
@@ -228,7 +229,8 @@ impl Link {
         if head.method.as_deref() == Some("notifications/tools/list_changed") {
             *lock(&self.tools) = Tools::default();
         }
-        self.tell(Heard::Message(line)).await;
+        let renumbered = lock(&self.session).renewals.for_client(&line);
+        self.tell(Heard::Message(renumbered.unwrap_or(line))).await;
     }
 
     /// What a response with a status of failure means: the server's own answer, if it gave one.

@@ -10,6 +10,7 @@ pub mod events;
 mod exchange;
 mod link;
 pub mod protocol;
+mod renewal;
 mod session;
 mod tools;
 

@@ -13,6 +13,7 @@ use crate::body::{Body, Stop, is_stream};
 use crate::events::Bookmark;
 use crate::link::{Link, PATIENCE, SILENCE, lock};
 use crate::protocol::{self, SESSION_HEADER, VERSION_HEADER};
+use crate::renewal::Renewals;
 use crate::{Failure, Heard};
 
 /// The wait before a stream is opened again, unless the server names one.
@@ -28,6 +29,7 @@ pub(crate) struct Session {
     greeting: Option<Greeting>,
     is_lost: bool,
     listener: Option<AbortHandle>,
+    pub(crate) renewals: Renewals,
 }
 
 /// The `initialize` that succeeded, and what the client was told.
@@ -83,6 +85,7 @@ impl Link {
     /// Starts a new session with the client's own greeting, since a client on a pipe knows of none.
     pub(crate) async fn renew(self: &Arc<Self>) -> Result<(), Failure> {
         let Some(before) = lock(&self.session).greeting.clone() else { return Ok(()) };
+        lock(&self.session).renewals.begin();
         if self.ask(&before.request).await?.get("result").is_none() {
             return Err(Failure::NotSent("the server does not start a new session".into()));
         }
@@ -108,7 +111,7 @@ impl Link {
         let listener = tokio::spawn(async move {
             let (mut bookmark, mut failures) = (Bookmark::default(), 0_u32);
             loop {
-                match link.stream(headers.clone(), &bookmark, Duration::MAX).await {
+                match link.stream(headers.clone(), &mut bookmark, Duration::MAX).await {
                     Ok(Some(stream)) => {
                         link.drain(stream, &mut bookmark).await;
                         (bookmark.was_open, failures) = (true, 0);
@@ -140,7 +143,7 @@ impl Link {
     pub(crate) async fn stream(
         self: &Arc<Self>,
         mut headers: HeaderMap,
-        bookmark: &Bookmark,
+        bookmark: &mut Bookmark,
         patience: Duration,
     ) -> Result<Option<Response>, Failure> {
         let (session, credentials) =
@@ -154,8 +157,14 @@ impl Link {
         let response = self.send(Method::GET, headers, &credentials, None, patience).await?;
         let later = || Err(Failure::Refused(format!("HTTP status {}", response.status().as_u16())));
         match response.status() {
-            StatusCode::OK if is_stream(&response) => Ok(Some(response)),
-            StatusCode::UNAUTHORIZED if self.refused(&credentials).await => later(),
+            StatusCode::OK if is_stream(&response) => {
+                bookmark.was_refused = false;
+                Ok(Some(response))
+            }
+            // A server may refuse every GET, and still take the same token for a POST.
+            StatusCode::UNAUTHORIZED if bookmark.may_need_a_token() => {
+                if self.refused(&credentials).await { later() } else { Ok(None) }
+            }
             StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => later(),
             status if status.is_server_error() => later(),
             // A server with no route for GET says 404 as well, but never gave a stream before.

@@ -104,6 +104,11 @@ fn the_client_gets_a_greeting_pings_and_news_as_its_era_has_them() {
     });
     assert_eq!(gateway.ask(&older), answer(&older, welcome));
     assert_eq!(gateway.ask(request(1, "ping", json!({})))["result"], json!({}));
+    let mut set = |level| gateway.ask(request(1, "logging/setLevel", json!({ "level": level })));
+    assert_eq!(
+        (&set("warn")["error"]["code"], &set("warning")["result"]),
+        (&json!(-32602), &json!({}))
+    );
     eventually("it listens", || {
         server.seen("subscriptions/listen").iter().any(|note| note["status"] == 200)
     });
@@ -142,4 +147,20 @@ fn a_program_is_bridged_as_an_address_is() {
             "read on stdio"
         );
     }
+}
+
+#[test]
+fn a_subscription_that_the_server_cancels_is_made_again() {
+    let (world, mut server) = fronting("[[reads]]\ntool = 's:read'");
+    let acknowledged =
+        json!({ "jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged" });
+    let body = format!("data: {acknowledged}\n\ndata: {}\n\n", cancel("remit-bridge-news"));
+    let headers = json!({ "content-type": "text/event-stream" });
+    server.step("plant", json!({ "method": "subscriptions/listen", "status": 200, "headers": headers, "body": body }));
+    let mut gateway = world.ungreeted("s");
+    gateway.ask(hello());
+    eventually("it listens again", || {
+        assert_eq!(gateway.ask(request(1, "ping", json!({})))["result"], json!({}));
+        server.seen("subscriptions/listen").iter().any(|note| note["status"] == 200)
+    });
 }

@@ -139,6 +139,38 @@ fn a_cancellation_reaches_the_server_even_while_the_gate_is_held_up() {
 }
 
 #[test]
+fn an_answer_that_crosses_its_cancellation_is_dropped() {
+    let world = World::with(RULES);
+    let mut gateway = world.gateway("");
+    gateway.ask(call("late", "hold", json!({})));
+    gateway.send(cancel("late"));
+    assert_eq!(gateway.ask(call(2, "release", json!({})))["id"], 2);
+    assert_eq!(gateway.close().2, [""; 0]);
+}
+
+#[test]
+fn no_result_is_left_for_a_shared_cache() {
+    let world = World::with(RULES);
+    let result = |scope| json!({ "content": [], "ttlMs": 9000, "cacheScope": scope });
+    let (mut gateway, public) = (world.gateway(""), json!({ "result": result("public") }));
+    for asked in [call(1, "echo", public.clone()), request(2, "resources/list", public)] {
+        assert_eq!(gateway.ask(asked)["result"], result("private"));
+    }
+    let tasks = json!({ "result": { "tasks": [{ "taskId": "x" }], "cacheScope": "public" } });
+    let listed = gateway.ask(request(3, "tasks/list", tasks));
+    assert_eq!(listed["result"], json!({ "tasks": [], "cacheScope": "private" }));
+}
+
+#[test]
+fn a_notification_that_cannot_be_read_gets_no_answer() {
+    let world = World::with(RULES);
+    let mut gateway = world.gateway("");
+    gateway.send(r#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"a":1,"a":2}}"#);
+    assert_eq!(gateway.ask(call(1, "echo", json!({})))["id"], 1);
+    assert_eq!((gateway.close().2.len(), world.seen().len()), (0, 1));
+}
+
+#[test]
 fn a_result_of_many_megabytes_passes_and_one_past_the_limit_gets_an_error() {
     let world = World::with(RULES);
     let answer = world.gateway("").ask(call(1, "big", json!({ "bytes": 30 << 20 })));
@@ -221,6 +253,7 @@ fn a_tasks_outcome_is_that_of_the_task_in_both_eras() {
     );
     let listen = |to: Value| request(6, "subscriptions/listen", json!({ "notifications": to }));
     has(gateway.ask(listen(json!({ "resourceSubscriptions": ["file:///a"] }))), "RECEIPT_REVOKED");
+    has(gateway.ask(listen(json!({ "taskIds": ["c"] }))), "RECEIPT_REVOKED");
     assert!(gateway.ask(listen(json!({ "toolsListChanged": true })))["result"].is_object());
     gateway.close();
     assert_eq!(world.outcomes(), ["succeeded", "failed", "succeeded", "unknown"]);

@@ -256,6 +256,42 @@ fn a_lost_session_is_renewed_unless_the_server_came_back_as_another_version() {
 }
 
 #[test]
+fn a_renewed_session_takes_no_answer_to_the_old_one() {
+    let world = World::initialised();
+    let mut server = Peer::server(&world, "everything");
+    world.grant("work", &format!("[servers.s]\nurl = '{}'\n[[reads]]\ntool = 's:*'", server.url));
+    let (mut gateway, mut hello) = (world.ungreeted("s"), hello());
+    hello["params"]["capabilities"] = json!({ "elicitation": {} });
+    gateway.ask(hello);
+    gateway.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
+    let ask = |gateway: &mut Wire, message: Value| {
+        gateway.send(message);
+        std::iter::repeat_with(|| gateway.next()).find(|heard| !heard["id"].is_null()).unwrap()
+    };
+    let elicit = |id| call(id, "trigger-elicitation-request", json!({}));
+    let old = ask(&mut gateway, elicit("old"));
+    server.step("restart", json!({ "version": "any" }));
+    has(ask(&mut gateway, request(2, "ping", json!({}))), "ended the session");
+    let new = ask(&mut gateway, elicit("new"));
+    assert_eq!([&old["method"], &new["method"]], ["elicitation/create"; 2]);
+
+    let answer = |to: &Value, action| json!({ "jsonrpc": "2.0", "id": to["id"], "result": { "action": action } });
+    gateway.send(answer(&old, "cancel"));
+    let ended = ask(&mut gateway, answer(&new, "decline"));
+    assert_eq!(ended["id"], "new");
+    has(text(&ended), "declined");
+}
+
+#[test]
+fn a_call_that_times_out_is_cancelled_at_the_server() {
+    let (world, mut server) = fronting("stateless");
+    eventually("a call gets past its greeting in time", || {
+        world.run("call -r work s:wait --timeout 2").exits(2).err.contains("answer tools/call")
+    });
+    assert!(!server.seen("notifications/cancelled").is_empty());
+}
+
+#[test]
 fn an_answer_past_the_limit_gets_an_error_and_the_gateway_goes_on() {
     let (world, _server) = fronting("modern");
     let words = ["mcp", "-r", "work", "--name", "s", "--max-message-mib", "1"];

@@ -1,12 +1,15 @@
 //! What a legacy session keeps that the modern era has no place for.
 
 use remit_upstream::protocol::meta::LOG_LEVEL;
-use remit_upstream::protocol::{self, Shallow, request};
+use remit_upstream::protocol::{self, Shallow, cancellation, code, request};
 use serde_json::{Map, Value, json};
 
 use super::rounds::Rounds;
-use super::{Moves, OWN, cancellation};
+use super::{Moves, OWN};
 use crate::frame::is_id;
+
+const LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
 
 pub(super) struct Conversation {
     /// What each request carries.
@@ -54,9 +57,13 @@ impl Conversation {
             (Some(method), None) if method.starts_with("notifications/") => {}
             (Some("ping"), Some(id)) => moves.back.push(done(id)),
             (Some("logging/setLevel"), Some(id)) => {
-                let level = message.pointer("/params/level").filter(|level| level.is_string());
-                self.meta.extend(level.map(|level| (LOG_LEVEL.into(), level.clone())));
-                moves.back.push(done(id));
+                // The server would refuse every later request that carried another.
+                let level = message.pointer("/params/level").and_then(Value::as_str);
+                let level = level.filter(|level| LEVELS.contains(level));
+                self.meta.extend(level.map(|level| (LOG_LEVEL.into(), level.into())));
+                let unknown =
+                    || protocol::error(id, code::INVALID_PARAMS, "there is no such level");
+                moves.back.push(level.map_or_else(unknown, |_| done(id)));
             }
             (None, Some(id)) if id.as_str().is_some_and(|id| id.starts_with(OWN)) => {
                 self.rounds.answered(&message, &mut moves)
@@ -76,14 +83,18 @@ impl Conversation {
 
     /// The lines that take a message's place, unless it passes as it is.
     pub(super) fn for_client(&mut self, message: &Shallow<'_>) -> Option<Vec<Vec<u8>>> {
-        if let Some(method) = message.get::<String>("method") {
-            (method == "notifications/subscriptions/acknowledged").then_some(())?;
-            self.subscription = Subscription::Acknowledged;
-            return Some(Vec::new());
-        }
-        let id: Value = message.get("id")?;
-        if id != subscription_id() {
-            return self.rounds.ended(&id, message);
+        match message.get::<String>("method").as_deref() {
+            Some("notifications/subscriptions/acknowledged") => {
+                self.subscription = Subscription::Acknowledged;
+                return Some(Vec::new());
+            }
+            Some("notifications/cancelled")
+                if message.at(&["params", "requestId"]) == Some(subscription_id()) => {}
+            Some(_) => return None,
+            None => match message.get::<Value>("id")? {
+                id if id == subscription_id() => {}
+                id => return self.rounds.ended(&id, message),
+            },
         }
         self.subscription = match self.subscription {
             Subscription::Acknowledged => Subscription::Due,

@@ -12,8 +12,8 @@ use std::sync::mpsc::Sender;
 
 use remit_core::canonical;
 use remit_core::json::{self, Bounds};
-use remit_upstream::protocol::{self, Shallow};
-use serde_json::{Value, json};
+use remit_upstream::protocol::Shallow;
+use serde_json::Value;
 
 use crate::frame::Frame;
 use crate::session::{Session, lock};
@@ -132,8 +132,4 @@ impl Session {
 
 fn key(id: &Value) -> String {
     canonical::to_string(id)
-}
-
-fn cancellation(id: &Value) -> Value {
-    protocol::notification("notifications/cancelled", &json!({ "requestId": id }))
 }

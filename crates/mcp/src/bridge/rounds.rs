@@ -3,11 +3,11 @@
 
 use std::collections::HashMap;
 
-use remit_upstream::protocol::{RESUMABLE, Shallow, failure, request};
+use remit_upstream::protocol::{RESUMABLE, Shallow, cancellation, failure, request};
 use serde_json::value::to_raw_value;
 use serde_json::{Map, Value, json};
 
-use super::{Moves, OWN, cancellation, key};
+use super::{Moves, OWN, key};
 
 /// All that a server may ask for.
 const QUESTIONS: [&str; 3] = ["elicitation/create", "roots/list", "sampling/createMessage"];

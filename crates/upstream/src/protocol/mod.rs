@@ -81,6 +81,11 @@ pub fn initialized() -> Value {
     json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })
 }
 
+/// The one that withdraws a request.
+pub fn cancellation(id: &Value) -> Value {
+    notification("notifications/cancelled", &json!({ "requestId": id }))
+}
+
 /// An answer that is no error.
 pub fn result(id: &Value, result: &Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "result": result })

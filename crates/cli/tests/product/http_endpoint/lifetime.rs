@@ -236,3 +236,45 @@ fn a_resumed_stream_says_so_when_its_answer_was_too_large_to_keep() {
     assert_eq!((resumed.len(), &resumed[0]["id"]), (1, &json!(7)));
     has(&resumed[0]["error"], "too large to keep");
 }
+
+#[test]
+fn a_modern_request_never_reaches_a_legacy_server_and_its_client_is_told_to_fall_back() {
+    let world = World::with("[[reads]]\ntool = 's:echo'");
+    let program = crate::component("node_modules/.bin/mcp-server-everything");
+    world.write("servers.toml", format!("[servers.s]\ncommand = {}", json!([program, "stdio"])));
+    world.sign("declare servers.toml");
+    let (served, token) = (world.serve(""), world.token("own --role client -r work"));
+    has(Talk::new(&served, &token, "/mcp/s").echo().is(400).text, "try `initialize`");
+    assert_eq!(world.outcomes(), [""; 0]);
+}
+
+#[test]
+fn a_subscription_takes_no_log_message_from_a_call() {
+    let world = world();
+    let (served, token) = (world.serve(""), world.token("own --role client -r work"));
+    let talk = Talk::new(&served, &token, "/mcp/s");
+    let logged = |request| {
+        let mut request = modern(request);
+        request["params"]["_meta"]["io.modelcontextprotocol/logLevel"] = "info".into();
+        request
+    };
+    let listen = json!({ "notifications": {}, "lasts": true });
+    let _listening =
+        talk.stream(&logged(crate::scripted::request(1, "subscriptions/listen", listen)));
+    let lines = [
+        r#"{"jsonrpc":"2.0","method":"notifications/message","params":{}}"#,
+        r#"{"jsonrpc":"2.0","id":$ID,"result":{}}"#,
+    ];
+    let mut events = talk.stream(&logged(call(2, "say", json!({ "lines": lines }))));
+    assert_eq!(events.next().unwrap()["method"], "notifications/message");
+}
+
+#[test]
+fn a_server_that_ignores_discovery_is_a_legacy_one_too() {
+    let world = World::with("[[reads]]\ntool = 's:echo'");
+    world.write("servers.toml", "[servers.s]\ncommand = ['sh', '-c', 'cat >seen.jsonl']");
+    world.sign("declare servers.toml");
+    let (served, token) = (world.serve(""), world.token("own --role client -r work"));
+    has(Talk::new(&served, &token, "/mcp/s").echo().is(400).text, "try `initialize`");
+    assert_eq!(world.calls_seen(), 0);
+}
