@@ -24,7 +24,7 @@ fn read(host: Host, input: &[u8]) -> Option<String> {
         Event::Before(sighting, key) => (sighting, Some(key)),
         Event::Echo(sighting) => (sighting, None),
         Event::After(key, status, _) => return Some(format!("{key} {status:?}")),
-        Event::Premature => return Some(String::new()),
+        Event::Elsewhere => return Some(String::new()),
     };
     let logged = canonical::to_string(&json!(sighting.action));
     let back: Action = serde_json::from_value(parsed(logged.as_bytes()).unwrap()).unwrap();

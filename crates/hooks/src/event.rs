@@ -22,8 +22,9 @@ pub enum Event {
     Echo(Sighting),
     /// The call with this key has ended. Its result or its error is JSON, as the host spelt it.
     After(Digest, Status, Option<String>),
-    /// Cursor's first event for an MCP call, which names no server. Its next one is decided.
-    Premature,
+    /// Cursor's first event for an MCP call, which names no server, or one that it sent to Claude Code's
+    /// hook. Another event is decided.
+    Elsewhere,
 }
 
 /// A call, in the terms of a scope.
@@ -79,12 +80,16 @@ impl Event {
         let raw = Raw { host, members };
         let name = raw.text("hook_event_name").ok_or(EventError::Nameless)?;
         Ok(match (host, name) {
-            (Cursor, "preToolUse") if raw.cursor_mcp_tool().is_some() => Self::Premature,
+            (Cursor, "preToolUse") if raw.cursor_mcp_tool().is_some() => Self::Elsewhere,
             (ClaudeCode | Codex, "PreToolUse")
             | (Cursor, "preToolUse" | "beforeMCPExecution")
             | (Gemini, "BeforeTool") => Self::Before(raw.sighting(), raw.key()),
             (Cursor, "beforeShellExecution") => Self::Echo(raw.sighting()),
-            _ if ends_a_call(host, name) => Self::After(raw.key(), raw.status(), result(input)),
+            // It runs the hooks in Claude Code's settings too. Its own are what gate it.
+            (ClaudeCode, _) if raw.is_from_cursor(name) => Self::Elsewhere,
+            _ if ends_a_call(host, name) => {
+                Self::After(raw.key(), raw.status(), result(input).filter(|_| !raw.is_summary()))
+            }
             _ => return Err(EventError::Unknown(host, name.into())),
         })
     }
@@ -169,6 +174,29 @@ impl Raw {
         self.text("hook_event_name") == Some(event)
     }
 
+    fn is_from_cursor(&self, event: &str) -> bool {
+        self.members.contains_key("cursor_version")
+            && Host::Cursor.events().iter().any(|(own, _)| *own == event)
+    }
+
+    /// Cursor gives a tool's output as JSON within a string.
+    fn cursor_output(&self) -> Option<Value> {
+        let text = self.text("tool_output").filter(|_| self.host == Host::Cursor)?;
+        json::parse(text.as_bytes(), Bounds::RECORD).ok()
+    }
+
+    /// Whether Cursor says only that one of its own tools found something. Taken for the result, that
+    /// would show that nothing private was read.
+    fn is_summary(&self) -> bool {
+        let tell = match self.text("tool_name") {
+            Some("Grep") => "success",
+            Some("Shell") => return false,
+            _ => "content_length",
+        };
+        self.cursor_mcp_tool().is_none()
+            && self.cursor_output().is_some_and(|own| own.get(tell).is_some())
+    }
+
     fn cursor_mcp_tool(&self) -> Option<&str> {
         let tool = self.text("tool_name").filter(|_| self.host == Host::Cursor)?;
         tool.strip_prefix("MCP:").or(self.is("beforeMCPExecution").then_some(tool))
@@ -187,7 +215,9 @@ impl Raw {
     }
 
     fn status(&self) -> Status {
-        let said = |name| self.inner("tool_response", name).filter(|value| !value.is_null());
+        let output = self.cursor_output();
+        let response = self.members.get("tool_response").or(output.as_ref());
+        let said = |name| response?.get(name).filter(|value| !value.is_null());
         let is_set = |name| said(name) == Some(&Value::Bool(true));
         let has_error = self.host == Host::Gemini && said("error").is_some();
         let was_cut = self.members.get("is_interrupt") == Some(&Value::Bool(true))
@@ -270,7 +300,7 @@ impl Raw {
             }
             (Host::Codex, "Bash") => {
                 enter(&["workdir"], &arguments);
-                patch::spell_out_within_line(&mut arguments);
+                patch::spell_out_within_line(&mut arguments)?;
             }
             (Host::Codex, "apply_patch") => patch::spell_out(&mut arguments)?,
             _ => {

@@ -22,7 +22,7 @@ struct Touched {
 /// since a boundary reads any `command` as a shell line.
 pub(crate) fn spell_out(arguments: &mut Members) -> Result<(), String> {
     let patch = arguments.shift_remove("command").unwrap_or_default();
-    let touched = Touched::by(patch.as_str().ok_or("the patch is not a text in `command`")?);
+    let touched = Touched::by(patch.as_str().ok_or("the patch is not a text in `command`")?)?;
     arguments.insert("patch".into(), patch);
     if let Some(header) = &touched.strange {
         return Err(format!("the patch has an unknown header, {}", text::quoted(header)));
@@ -35,17 +35,18 @@ pub(crate) fn spell_out(arguments: &mut Members) -> Result<(), String> {
 }
 
 /// The same for a shell line, since Codex also applies a patch that it finds in one.
-pub(crate) fn spell_out_within_line(arguments: &mut Members) {
+pub(crate) fn spell_out_within_line(arguments: &mut Members) -> Result<(), String> {
     let line = arguments.get("command").and_then(Value::as_str);
-    if let Some(touched) = line.filter(|line| line.contains(BEGIN)).map(Touched::by) {
-        touched.add_to(arguments);
+    if let Some(line) = line.filter(|line| line.contains(BEGIN)) {
+        Touched::by(line)?.add_to(arguments);
     }
+    Ok(())
 }
 
 impl Touched {
     /// Codex trims a line before it looks for a header, so an indented one counts here too, even where
     /// it would turn out to be context.
-    fn by(patch: &str) -> Self {
+    fn by(patch: &str) -> Result<Self, String> {
         let (mut touched, mut updated) = (Self::default(), None);
         for line in patch.lines() {
             let header = line.trim().strip_prefix("*** ").and_then(|rest| rest.split_once(':'));
@@ -59,15 +60,16 @@ impl Touched {
                         _ => {}
                     }
                 }
-                // It sends the patch to another machine.
-                Some(("Environment ID", _)) => touched.strange = Some(line.into()),
+                Some(("Environment ID", _)) => {
+                    return Err("the patch is for another machine".into());
+                }
                 _ if line.starts_with("***") && !MARKS.contains(&line.trim()) => {
                     touched.strange.get_or_insert_with(|| line.into());
                 }
                 _ => {}
             }
         }
-        touched
+        Ok(touched)
     }
 
     fn add_to(self, arguments: &mut Members) {

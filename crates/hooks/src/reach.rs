@@ -54,7 +54,11 @@ pub(crate) fn spell_out(
         (true, starts) => starts,
     };
     let mut places: Vec<String> = bases.iter().map(|base| (*base).into()).collect();
-    for pattern in strings(arguments, patterns.unwrap_or_default())? {
+    let mut patterns = strings(arguments, patterns.unwrap_or_default())?;
+    if (host, tool) == (Host::ClaudeCode, "Grep") {
+        patterns = patterns.iter().flat_map(|list| as_claude_splits(list)).collect();
+    }
+    for pattern in patterns {
         for lead in leads(pattern.trim_matches(is_blank)) {
             places.extend(bases.iter().map(|base| join(base, &lead)));
         }
@@ -68,6 +72,17 @@ pub(crate) fn spell_out(
     };
     arguments.extend(names.iter().map(|name| ((*name).into(), value.clone())));
     Ok(())
+}
+
+/// Its `glob` is a list, parted at white space and, in a piece without braces, at commas.
+fn as_claude_splits(list: &str) -> impl Iterator<Item = &str> {
+    // A longer one reaches everywhere as it is.
+    let short = if list.len() <= PATTERN_BYTES { list } else { "" };
+    let pieces = short.split(is_blank).flat_map(|piece| {
+        let has_braces = piece.contains('{') && piece.contains('}');
+        piece.split(move |c| c == ',' && !has_braces)
+    });
+    pieces.chain([list])
 }
 
 /// Gemini decodes a path as if it were a URL, and may drop an `@` at its start.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{panic, process, thread};
+use std::{panic, thread};
 
 use remit_core::{Reason, text};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -52,7 +52,7 @@ impl Reply {
     /// Whether the host still waits. One that gave up may have killed only the shell around the hook.
     pub fn is_awaited(&self) -> bool {
         let output = io::stdout();
-        let mut watched = [PollFd::new(&output, PollFlags::empty())];
+        let mut watched = [PollFd::new(&output, PollFlags::HUP)];
         poll(&mut watched, Some(&Timespec::default())) != Ok(1)
     }
 
@@ -94,5 +94,6 @@ fn end(answer: &str, remark: Option<&str>, status: i32) -> ! {
     if let Some(remark) = remark {
         let _ = io::stderr().write_all(format!("{remark}\n").as_bytes());
     }
-    process::exit(if written.is_ok() { status } else { 2 })
+    // Nothing is left to flush, and the libraries' exit handlers would only take time.
+    signal_hook::low_level::exit(if written.is_ok() { status } else { 2 })
 }

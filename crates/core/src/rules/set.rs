@@ -171,7 +171,7 @@ impl RuleSet {
         let mut granted = false;
         // A rule that grants a line without reading it has granted its redirects too.
         let (mut read_by, mut unread) = (None, false);
-        let mut closest: Option<(usize, usize, Miss<'_>)> = None;
+        let mut closest: Option<((usize, bool), usize, Miss<'_>)> = None;
         for (position, rule) in self.index.covering(call.tool()) {
             let mut misses = rule.granting.misses(call.arguments(), facts);
             let first_miss = misses.next();
@@ -182,7 +182,8 @@ impl RuleSet {
                 unread |= rule.granting.shell_arguments().next().is_none();
             }
             if let Some(miss) = first_miss.filter(|_| !granted) {
-                let further = misses.count();
+                // Of two as close, one that reads the shell line can name the command at fault.
+                let further = (misses.count(), rule.granting.shell_arguments().next().is_none());
                 if closest.as_ref().is_none_or(|(fewest, ..)| further < *fewest) {
                     closest = Some((further, position, miss));
                 }

@@ -49,11 +49,29 @@ fn command(wiring: &Wiring, is_before: bool) -> Result<String, String> {
     let Wiring { host, program, env, wait, skips_prompts, .. } = wiring;
     let mut command = String::new();
     for (name, value) in env {
-        command += &format!("{name}={} ", line([value.as_str()])?);
+        command += &format!("{name}={} ", word(*host, value)?);
     }
-    command += &line([program, "hook", host.name()].into_iter().chain(wiring.options()))?;
+    let words = [program, "hook", host.name()].into_iter().chain(wiring.options());
+    command += &words.map(|own| word(*host, own)).collect::<Result<Vec<_>, _>>()?.join(" ");
     let skip = if *skips_prompts { " --skip-prompts" } else { "" };
-    Ok(if is_before { format!("{command} --wait {wait}{skip}{OR_BLOCK}") } else { command })
+    Ok(match (host, is_before) {
+        (_, false) => command,
+        // Cursor may append the event as a here-document, which would go to the last command alone.
+        (Host::Cursor, true) => format!("{{ {command} --wait {wait}{skip}{OR_BLOCK}; }}"),
+        (_, true) => format!("{command} --wait {wait}{skip}{OR_BLOCK}"),
+    })
+}
+
+/// Cursor takes `//` and `/*` for comments even within a string, so empty quotes keep them apart.
+fn word(host: Host, text: &str) -> Result<String, String> {
+    let (mut quoted, mut rest) = (String::new(), text);
+    while host == Host::Cursor
+        && let Some(at) = ["//", "/*"].iter().filter_map(|start| rest.find(start)).min()
+    {
+        let (piece, after) = rest.split_at(at + 1);
+        (quoted, rest) = (format!("{quoted}{}''", line([piece])?), after);
+    }
+    Ok(quoted + &line([rest])?)
 }
 
 fn entry(wiring: &Wiring, command: &str, is_before: bool) -> Value {

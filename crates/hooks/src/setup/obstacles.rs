@@ -12,14 +12,27 @@ use super::handlers::NAME;
 use super::places::{Level, Place, places};
 use crate::Host;
 
+const SLASHES: &str =
+    r"it takes `//` and `/*…*/` for comments even in a string; write `\/` and `\u002a` there";
+/// Each leaves Claude Code without hooks.
+const BARE_MODES: [&str; 2] = ["CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE"];
+
 /// Each cause, in words, in the files as they are now.
 pub fn obstacles(host: Host, level: Level<'_>, home: &Path) -> Vec<String> {
     let own = places(host, level, home).into_iter().filter(|place| place.has_hooks);
     let skipped = own.filter_map(|Place { path, .. }| {
-        let flaw = flaw(host, &file::read_settings(&path).ok()??)?;
+        let flaw = match linked(host, level, &path) {
+            true => "a symbolic link leads to it".into(),
+            false => flaw(host, &file::read_settings(&path).ok()??)?,
+        };
         Some(format!("no hook runs while {host} cannot read {}: {flaw}", path.display()))
     });
     skipped.chain(switched_off(host, &settings(host, level, home))).collect()
+}
+
+fn linked(host: Host, level: Level<'_>, file: &Path) -> bool {
+    matches!((host, level), (Host::Cursor, Level::Project(_)))
+        && file.ancestors().take(2).any(Path::is_symlink)
 }
 
 /// What a host does not take in its file of hooks, though [`Document`] does.
@@ -27,9 +40,7 @@ fn flaw(host: Host, text: &str) -> Option<String> {
     let (takes_bom, takes_comments) = match host {
         Host::ClaudeCode => (true, false),
         Host::Codex => (false, false),
-        Host::Gemini => (false, true),
-        // Its manual does not say.
-        Host::Cursor => return None,
+        Host::Cursor | Host::Gemini => (false, true),
     };
     let bare = text.strip_prefix(BOM);
     if bare.is_some() && !takes_bom {
@@ -41,11 +52,27 @@ fn flaw(host: Host, text: &str) -> Option<String> {
         Ok(Some(JsonValue::Object(root))) if host == Host::Codex => {
             root.into_iter().map(|(name, _)| name)
         }
+        Ok(Some(_)) if host == Host::Cursor => return is_maimed(text).then(|| SLASHES.into()),
         Ok(_) => return None,
         Err(error) => return Some(error.to_string()),
     };
     let stray = names.find(|name| !["hooks", "description"].contains(&&**name))?;
     Some(format!("it has `{stray}` beside `hooks`"))
+}
+
+/// Whether the file no longer parses, or lacks a hook of ours, once Cursor has cut out what it takes for comments.
+fn is_maimed(text: &str) -> bool {
+    let lines = text.lines().map(|line| line.split("//").next().unwrap_or_default());
+    let (lines, mut left) = (Vec::from_iter(lines).join("\n"), String::new());
+    let mut rest = lines.as_str();
+    while let Some((before, inside)) = rest.split_once("/*")
+        && let Some((_, after)) = inside.split_once("*/")
+    {
+        (left, rest) = (left + before, after);
+    }
+    left += rest;
+    let ours = |text: &str| text.matches(" hook cursor ").count();
+    left.parse::<Value>().is_err() || ours(&left) < ours(&lines)
 }
 
 /// The files that can switch hooks off. Each overrides those after it.
@@ -87,5 +114,15 @@ fn switched_off(host: Host, settings: &[(PathBuf, Document)]) -> Vec<String> {
             format!("no hook runs while `hooksConfig.disabled` lists \"{NAME}\" in {path}")
         })
     });
-    off.chain(listed).collect()
+    let bare = BARE_MODES.iter().filter(|_| host == Host::ClaudeCode).filter_map(|name| {
+        let mut set = settings.iter().filter_map(|(path, document)| {
+            Some((path.display(), document.get(&["env", name]).ok().filter(|own| !own.is_null())?))
+        });
+        let is_on = |value: &Value| {
+            !["", "0", "false", "no", "off"].contains(&value.to_string().trim_matches('"'))
+        };
+        let (path, _) = set.next().filter(|(_, value)| is_on(value))?;
+        Some(format!("no hook runs while `env.{name}` is set in {path}"))
+    });
+    off.chain(listed).chain(bare).collect()
 }

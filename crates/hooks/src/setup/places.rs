@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::Host;
+use crate::starter::Repository;
 
 /// Whose settings are meant.
 #[derive(Clone, Copy, Debug)]
@@ -58,11 +59,19 @@ pub fn places(host: Host, level: Level<'_>, home: &Path) -> Vec<Place> {
     let state = || moved(host).unwrap_or(home.into()).join(".claude.json");
     match (host, level) {
         // The hook names paths on this machine, so it stays out of the file that a team shares.
-        (Host::ClaudeCode, Level::Project(project)) => vec![
-            hooks("settings.local.json"),
-            servers(project.join(".mcp.json"), &["mcpServers"]),
-            servers(state(), &["projects", &project.to_string_lossy(), "mcpServers"]),
-        ],
+        (Host::ClaudeCode, Level::Project(project)) => {
+            // It files a project's own servers under the top of the repository.
+            let top = Repository::around(project).map(|own| own.top).filter(|top| top != project);
+            let keys = |folder: &Path| {
+                vec!["projects".into(), folder.to_string_lossy().into(), "mcpServers".into()]
+            };
+            let own = top.as_deref().into_iter().chain([project]).map(keys).collect();
+            vec![
+                hooks("settings.local.json"),
+                servers(project.join(".mcp.json"), &["mcpServers"]),
+                Place { path: state(), has_hooks: false, servers: own },
+            ]
+        }
         (Host::ClaudeCode, Level::User) => {
             vec![hooks("settings.json"), servers(state(), &["mcpServers"])]
         }

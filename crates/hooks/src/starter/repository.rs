@@ -35,6 +35,13 @@ impl Repository {
         self.secrets(&["--others", "--exclude-standard"])
     }
 
+    /// Whether `git add -A` would take a file.
+    pub fn takes(&self, file: &Path) -> bool {
+        let ignored = |file: &str| said(&self.top, &["check-ignore", "--", file]).is_some();
+        let Ok(real) = file.canonicalize() else { return false };
+        real.starts_with(&self.top) && !real.to_str().is_some_and(ignored)
+    }
+
     /// What exists, besides `config` and `hooks`, that could have Git run other code.
     pub(super) fn controls(&self) -> Vec<PathBuf> {
         let linked = fs::read_dir(self.git.join("worktrees")).into_iter().flatten().flatten();

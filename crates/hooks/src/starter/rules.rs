@@ -8,7 +8,7 @@ use crate::setup::host_folder;
 
 // Each of these lists tools of all the hosts, under the argument that holds their path.
 const READS: &[(&str, &[&str])] = &[
-    ("file_path", &["claude:Read", "cursor:Read", "gemini:read_file"]),
+    ("file_path", &["claude:Read", "cursor:Read", "cursor:ReadLints", "gemini:read_file"]),
     (
         "path",
         &[
@@ -46,6 +46,7 @@ const PLANNING: &[&str] = &[
     "claude:AskUserQuestion",
     "claude:EnterPlanMode",
     "claude:ExitPlanMode",
+    "claude:SubagentHandback",
     "claude:Task*",
     "claude:TodoWrite",
     "claude:ToolSearch",
@@ -60,6 +61,7 @@ const PLANNING: &[&str] = &[
 ];
 
 const LOOKING: &[&str] = &[
+    "[",
     "cat",
     "cd",
     "cut",
@@ -126,7 +128,7 @@ const SIDE_EFFECTS: &[&str] = &[
 /// The same for those that only `edit` lists. An `ask` rule grants too, so a review has none of these.
 const EDITING_SIDE_EFFECTS: &[&str] = &["sort --compress-program", "sort --output", "sort -o"];
 /// `sed` can write and execute, so this is the only use of it.
-const PAGING: &str = r"(?-u)(nl -ba \w[\w./-]* \| )?sed -n '?\d+(,\d+)?p'?( [\w./][\w./-]*)?( \| head( -n \d+| -\d+)?)?";
+const PAGING: &str = r"(?-u)(nl -ba \w[\w./-]* \| )?sed -n '?\d+(,\d+)?p'?( [\w./][\w./-]*)?( 2>/dev/null| 2>&1)?( \| head( -n \d+| -\d+)?)?";
 /// Named one by one, since `.env.example` and its like are there to be read.
 pub(super) const ENV_FILES: [&str; 9] = [
     "**/.env",
@@ -200,6 +202,13 @@ pub(super) fn tables(starter: &Starter<'_>) -> Vec<String> {
     let planners: &[&str] = &["claude:Edit", "claude:Read", "claude:Write"];
     let remark = "# Plan mode keeps its plans here.\n";
     tables.extend(confined(remark, "writes", &[("file_path", planners)], &plans));
+    let (remark, outputs) =
+        ("# Long output is put aside here, for the agent to read.\n", claude_project(starter));
+    let terms = format!(
+        "args.file_path.under = {}\nargs.file_path.glob = \"**/tool-results/*\"\n",
+        string(&outputs)
+    );
+    tables.extend(table(remark, "reads", &["claude:Read"], &terms));
     tables.extend(table(
         "# A hook sees a line's words, and not what a program then does. `remit run` confines that.\n",
         "executes",
@@ -236,4 +245,10 @@ pub(super) fn tables(starter: &Starter<'_>) -> Vec<String> {
     tables.push(anywhere(format!("glob = {}", list(ENV_FILES))));
     tables.push(anywhere(format!("under = {}", starter.paths(secrets))));
     tables
+}
+
+/// Where Claude Code keeps a project's sessions.
+fn claude_project(starter: &Starter<'_>) -> String {
+    let name = starter.project.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    starter.spelt(&host_folder(Host::ClaudeCode, starter.home).join("projects").join(name))
 }

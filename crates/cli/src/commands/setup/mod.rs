@@ -11,7 +11,7 @@ use remit_core::text;
 use remit_gate::{Held, ReceiptRef, read_file};
 use remit_hooks::Host;
 use remit_hooks::setup::{Change, Level, Place, Wiring, obstacles, places};
-use remit_hooks::starter::main_tools;
+use remit_hooks::starter::{Repository, main_tools};
 use serde_json::json;
 
 use super::hook;
@@ -84,6 +84,9 @@ pub(crate) fn run(args: &Args, site: &Site, out: Output) -> Result<Exit> {
         }
         keeper.commit(&args.consent)?;
         changes.iter().try_for_each(Change::apply)?;
+        Repository::around(&project)
+            .filter(|_| !args.undo)
+            .inspect(|git| warn_of_git(git, &changes));
     }
 
     // Only now, so that a line's number is the one that the person will find.
@@ -138,6 +141,17 @@ fn keeper(args: &Args, site: &Site, receipt: &ReceiptRef, folder: &Path) -> Resu
         ));
     }
     Ok(keeper)
+}
+
+fn warn_of_git(git: &Repository, changes: &[Change]) {
+    for Change { path, .. } in
+        changes.iter().filter(|own| !own.lines.is_empty() && git.takes(&own.path))
+    {
+        terminal::warning(&format!(
+            "Git does not ignore {}, which now holds this machine's paths; keep it out of commits",
+            path.display()
+        ));
+    }
 }
 
 /// A rule or a boundary does not hold at the hook for a tool whose name the host rewrites.

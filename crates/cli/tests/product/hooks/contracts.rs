@@ -59,6 +59,7 @@ fn the_hook_after_a_call_logs_its_outcome_once() {
         (Codex, json!({ "tool_response": { "isError": true } }), "failed"),
         (Cursor, json!({}), "succeeded"),
         (Cursor, failure("postToolUseFailure"), "failed"),
+        (Cursor, json!({ "tool_output": r#"{"isError":true}"# }), "failed"),
         (Gemini, json!({ "tool_response": { "error": null } }), "succeeded"),
         (Gemini, json!({ "tool_response": { "error": { "message": "no" } } }), "failed"),
     ];
@@ -188,4 +189,35 @@ fn pinned_instructions_are_presented_from_a_file() {
         ["allow", "OPERATOR_INSTRUCTIONS_MISMATCH"]
     );
     assert_eq!(world.hook(Codex, &world.shell(Codex, "ls")), "OPERATOR_INSTRUCTIONS_MISMATCH");
+}
+
+#[test]
+fn claude_codes_hook_leaves_cursors_events_to_cursors_own() {
+    let world = World::with(SHELL);
+    let event = with(world.shell(Cursor, "date"), json!({ "cursor_version": "3" }));
+    for event in [after(Cursor, &event), event.clone()] {
+        assert_eq!(world.hook_with(ClaudeCode, "-r work --skip-prompts", event).exits(0).out, "");
+    }
+    assert_eq!(world.decisions().len(), 0);
+    assert_eq!(world.hook(ClaudeCode, &world.shell(Cursor, "ls")), MALFORMED);
+}
+
+#[test]
+fn cursors_summary_of_a_private_read_is_not_taken_for_its_content() {
+    for (tool, output, sending) in [
+        ("Read", json!({ "content": "Jane Roe" }), "allow"),
+        ("Read", json!({ "file_path": "a", "content_length": 8 }), "ask"),
+        ("Grep", json!({ "pattern": "J", "success": true }), "ask"),
+    ] {
+        let world = World::with(
+            "[[reads]]\ntool = ['cursor:*', 'mail:send']\n[[data.sources]]\ntool = 'cursor:*'\nsensitivity = 'confidential'",
+        );
+        let read = world.before(Cursor, tool, json!({ "file_path": "a" }));
+        assert_eq!(world.hook(Cursor, &read), "allow");
+        let ended = with(after(Cursor, &read), json!({ "tool_output": output.to_string() }));
+        assert_eq!(world.hook_with(Cursor, "-r work", ended).exits(0).err, "");
+        let mail = json!({ "tool": "mail:send", "arguments": { "to": "bo@out.example", "text": "hello" } });
+        let sent = world.feed("check -r work", mail.to_string().as_bytes()).json();
+        assert_eq!(sent["decision"], sending, "{output}");
+    }
 }

@@ -98,6 +98,17 @@ fn a_search_is_judged_by_where_it_starts_and_where_its_pattern_leads() {
     ];
     expect(&world, ClaudeCode, "Glob", &cases);
     expect(&world, Gemini, "glob", &cases);
+    let lists = [
+        ("*.rs,*.{md,txt} *.toml", "allow"),
+        ("*.rs,.env", FORBIDDEN),
+        ("*.{rs,md} .env", FORBIDDEN),
+    ];
+    expect(
+        &world,
+        ClaudeCode,
+        "Grep",
+        &lists.map(|(glob, verdict)| (json!({ "glob": glob }), verdict)),
+    );
     let grep =
         [(json!({ "pattern": "/etc/*" }), "allow"), (json!({ "pattern": "x", "path": ".." }), OUT)];
     expect(&world, ClaudeCode, "Grep", &grep);
@@ -174,5 +185,7 @@ fn every_file_in_a_codex_patch_is_judged() {
     expect(&world, Codex, "apply_patch", &cases);
     let line = "cat <<'END'\n*** Begin Patch\n*** Delete File: server/.env\n*** End Patch\nEND";
     assert_eq!(world.hook(Codex, &world.shell(Codex, line)), FORBIDDEN);
+    let elsewhere = line.replace("Delete File: server/.env", "Environment ID: remote");
+    assert_eq!(world.hook(Codex, &world.shell(Codex, &elsewhere)), MALFORMED);
     world.audited();
 }

@@ -59,6 +59,29 @@ fn the_hooks_that_it_writes_decide_calls_and_end_before_the_host_gives_up() {
 }
 
 #[test]
+fn cursors_hook_takes_a_here_document_and_holds_nothing_like_a_comment() {
+    let world = World::with(&format!("instructions = 'Be brief.'\n{SHELL}"));
+    world.write("it's/*a", "Be brief.");
+    let file = world.path("it's//*a");
+    let setup = ["setup", "cursor", "-r", "work", "--yes", "--instructions-file", &file];
+    Ran::of(world.command(REMIT).args(setup), b"").exits(0);
+    let written = handlers(&world, Cursor)[0]["command"].as_str().unwrap().to_owned();
+    for (line, expected) in [("ls", "allow"), ("date", OUT)] {
+        let command = format!("{written} <<'END'\n{}\nEND", world.shell(Cursor, line));
+        let ran = fire(&json!({ "command": command }), &Value::Null).exits(0);
+        assert_eq!(verdict(Cursor, &ran), expected);
+    }
+    let mut remote = world.command(REMIT);
+    let served = world.serve("");
+    Ran::of(remote.env("REMIT_GATE", &served.url).args(setup), b"").exits(0);
+    let text = world.text(".cursor/hooks.json");
+    assert!(
+        text.contains("REMIT_GATE=http:/") && !text.contains("//") && !text.contains("/*"),
+        "{text}"
+    );
+}
+
+#[test]
 fn a_program_that_is_gone_or_killed_still_blocks() {
     let world = World::with(SHELL);
     world.sign("setup codex -r work");

@@ -11,6 +11,7 @@ use crate::world::World;
 
 const CLAUDE: &str = ".claude/settings.local.json";
 const CODEX: &str = ".codex/hooks.json";
+const CURSOR: &str = ".cursor/hooks.json";
 const GEMINI: &str = ".gemini/settings.json";
 
 /// Why no hook would run, after a setup in which one file holds some text.
@@ -38,6 +39,10 @@ fn a_file_that_its_host_would_skip_is_named_with_the_cause() {
         ("codex", CODEX, comma, "Trailing commas"),
         ("codex", CODEX, "\u{feff}{}", "byte order mark"),
         ("codex", CODEX, r#"{"version": 1}"#, "`version` beside `hooks`"),
+        ("cursor", CURSOR, comma, "Trailing commas"),
+        ("cursor", CURSOR, "\u{feff}{}", "byte order mark"),
+        ("cursor", CURSOR, r#"{"see": "https://a.example"}"#, "even in a string"),
+        ("cursor", CURSOR, r#"{"a": "src/*.ts", "hooks": {}, "b": "**/x.ts"}"#, "even in a string"),
         ("gemini", GEMINI, comma, "Trailing commas"),
         ("gemini", GEMINI, "\u{feff}{}", "byte order mark"),
     ] {
@@ -48,10 +53,16 @@ fn a_file_that_its_host_would_skip_is_named_with_the_cause() {
         ("claude-code", CLAUDE, "\u{feff}{\r\n}\r\n"),
         ("codex", CODEX, " \n"),
         ("codex", CODEX, r#"{"description": "mine"}"#),
+        ("cursor", CURSOR, comment),
+        ("cursor", CURSOR, r#"{"a": "src/**/x.ts"}"#),
+        ("cursor", CURSOR, r#"{"see": "https:\/\/a.example"}"#),
         ("gemini", GEMINI, comment),
     ] {
         assert_eq!(obstacles(&world, host, file, text), "");
     }
+    world.write("elsewhere.json", "");
+    std::os::unix::fs::symlink(world.path("elsewhere.json"), world.path(CURSOR)).unwrap();
+    has(obstacles(&world, "cursor", CURSOR, "{}"), "symbolic link");
 }
 
 #[test]
@@ -61,6 +72,7 @@ fn a_switch_that_turns_hooks_off_is_found_in_whichever_file_decides() {
     for (host, file, text, switch) in [
         ("claude-code", ".claude/settings.json", off, "disableAllHooks"),
         ("claude-code", user, off, "disableAllHooks"),
+        ("claude-code", user, r#"{"env": {"CLAUDE_CODE_SIMPLE": "1"}}"#, "env.CLAUDE_CODE_SIMPLE"),
         ("codex", "user/.codex/config.toml", "[features]\nhooks = false", "features.hooks"),
         ("codex", ".codex/config.toml", "features.codex_hooks = false", "features.codex_hooks"),
         ("gemini", GEMINI, r#"{"hooksConfig": {"enabled": false}}"#, "hooksConfig.enabled"),

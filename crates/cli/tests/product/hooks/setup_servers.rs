@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::scripted::{RULES, call, refused};
 use crate::wire::Wire;
-use crate::world::World;
+use crate::world::{REMIT, Ran, World};
 use crate::{component, has};
 
 const TOKEN: &str = "made-up-for-this-test";
@@ -192,4 +192,24 @@ fn the_review_lists_only_the_credentials_that_are_moved_now() {
     let shown = world.run("setup cursor -r work --yes --move-tokens").exits(0).out;
     has(&shown, "t.SHOP_TOKEN");
     assert!(!shown.contains("s.SHOP_TOKEN"), "{shown}");
+}
+
+#[test]
+fn claude_codes_servers_are_found_under_the_top_of_the_repository() {
+    let world = World::with(crate::scripted::RULES);
+    world.write("project/part/a", "");
+    Ran::of(world.command("git").args(["init", "project"]), b"").exits(0);
+    let (state, top) = ("user/.claude.json", world.path("project"));
+    world.write(state, json!({ "projects": { &top: with_token() } }).to_string());
+    let mut setup = world.command(REMIT);
+    setup.current_dir(world.path("project/part")).args([
+        "setup",
+        "claude-code",
+        "-r",
+        "work",
+        "--yes",
+    ]);
+    Ran::of(&mut setup, b"").exits(0);
+    let state: Value = world.text(state).parse().unwrap();
+    is_gated(&world, &state["projects"][top]["mcpServers"]["s"]);
 }

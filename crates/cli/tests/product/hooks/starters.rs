@@ -115,6 +115,8 @@ fn a_reviewer_can_read_and_search_and_change_nothing() {
         &[
             ("git log --oneline -5 && git show HEAD | head -50", "allow"),
             ("sed -n '1,200p' src/main.rs", "allow"),
+            ("sed -n 1,5p src/main.rs 2>/dev/null", "allow"),
+            ("[ -f a ] && echo y", "allow"),
             ("nl -ba src/main.rs | sed -n '10,20p'", "allow"),
             ("cargo test", ASKS),
             ("sed -n '1w a' b", OUT),
@@ -308,4 +310,45 @@ fn its_advice_ends_with_the_run_and_says_when_that_needs_a_host() {
     let hosted = new(&world, "project", "edit --host claude-code -o b.toml").exits(0).out;
     assert!(hosted.ends_with("remit run --receipt project -- claude\n"), "{hosted}");
     assert!(!hosted.contains("--host"), "{hosted}");
+}
+
+#[test]
+fn an_agent_can_read_the_output_that_was_put_aside_for_it_and_no_transcript() {
+    let (world, _) = start("review");
+    let own = world.path("project").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    for (file, expected) in [
+        (format!("{own}/7/tool-results/a.txt"), "allow"),
+        (format!("{own}/7.jsonl"), OUT),
+        (format!("{own}/7/tool-results/../../7.jsonl"), OUT),
+        ("other/7/tool-results/a.txt".into(), OUT),
+    ] {
+        let input = json!({ "file_path": world.path(&format!("user/.claude/projects/{file}")) });
+        assert_eq!(
+            world.hook(ClaudeCode, &world.before(ClaudeCode, "Read", input)),
+            expected,
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn a_refused_line_is_explained_by_its_unlisted_command() {
+    let (world, _) = start("edit");
+    expect_lines(&world, &[("git status && date", OUT)]);
+    let why = world.run("why").exits(0).out;
+    assert!(why.contains("commands") && !why.contains("regex"), "{why}");
+}
+
+#[test]
+fn setup_warns_of_a_file_that_git_would_take() {
+    let (world, _) = start("edit");
+    git(&world, "project", "init");
+    let setup = |host| {
+        let mut command = world.command(REMIT);
+        command.current_dir(world.path("project")).args(["setup", host, "-r", "work", "--yes"]);
+        Ran::of(&mut command, b"").exits(0).err
+    };
+    has(setup("codex"), "Git does not ignore");
+    world.write("project/.gitignore", ".gemini\n");
+    assert_eq!(setup("gemini"), "");
 }
