@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use remit_authproof::{Artifact, Signers};
 use remit_core::json::{self, Bounds};
-use remit_core::{Action, Call, CompiledReceipt};
+use remit_core::{Action, Algorithm, Call, CompiledReceipt, Digest, SigningKey};
 use remit_gate::now;
 use remit_hooks::{Event, Host};
 use remit_script::Program;
@@ -78,7 +79,32 @@ pub fn run(scratch: &Path) -> Result<()> {
     };
     compare("A Safescript program, each statement", 50, program, |text| {
         Ok(Program::new(text.as_bytes(), None).map(drop)?)
-    })
+    })?;
+    let (key, server) = (SigningKey::generate(Algorithm::Es256)?, "s".parse()?);
+    compare(
+        "An AuthProof receipt, each action",
+        100,
+        |actions| authproof(&key, actions),
+        |text| {
+            let artifact = Artifact::recognise(text.as_bytes()).context("it is no artifact")?;
+            Ok(artifact.import(&server, &Signers::Anyone, &[], now()).map(drop)?)
+        },
+    )
+}
+
+/// A receipt as the JavaScript SDK signs one.
+fn authproof(key: &SigningKey, actions: usize) -> String {
+    let action = |at| json!({ "operation": "read", "resource": format!("box{at}"), "constraints": { "limit": 10 } });
+    let allowed = Value::from_iter((0..actions).map(action));
+    let body = json!({
+        "delegationId": "auth-1-a", "issuedAt": "2020-01-01T00:00:00.000Z", "scope": "Read.", "boundaries": "None.",
+        "timeWindow": { "start": "2020-01-01T00:00:00.000Z", "end": "2120-01-01T00:00:00.000Z" },
+        "operatorInstructions": "read", "instructionsHash": Digest::of(b"read").hex(), "signerPublicKey": key.public(),
+        "scopeSchema": { "version": "1.0", "allowedActions": allowed, "deniedActions": [] },
+    });
+    let body = body.to_string();
+    let signature = hex::encode(key.sign(body.as_bytes()).unwrap_or_default());
+    format!("{},\"signature\":\"{signature}\"}}", body.strip_suffix('}').unwrap_or_default())
 }
 
 fn compare(

@@ -147,30 +147,31 @@ fn follows(child: &Grant<'_>, parent: &Grant<'_>, index: usize) -> Result<(), Fa
 }
 
 /// Each SDK's own rules, and those that it leaves out but without which a child can be wider.
-fn widening(child: &Schema<'_>, parent: &Schema<'_>, dialect: Dialect) -> Option<String> {
+fn widening<'a>(child: &Schema<'a>, parent: &Schema<'a>, dialect: Dialect) -> Option<String> {
     let covers = |a: &Entry<'_>, b: &Entry<'_>| dialect.pick(a.is_spelt_as(b), a.covers(b));
     // The first rule that matches decides, so a child's rule never meets what an earlier one covers.
-    let taken_from: Vec<Option<usize>> = (parent.allowed.iter())
-        .map(|above| child.allowed.iter().position(|own| own.covers(above)))
-        .collect();
-    for (place, own) in child.allowed.iter().enumerate() {
-        let Some(last) = parent.allowed.iter().position(|above| covers(above, own)) else {
+    let taker = |above| Some(child.allowed.near(above).find(|(_, own)| own.covers(above))?.0);
+    let taken_from: Vec<Option<usize>> = parent.allowed.all.iter().map(taker).collect();
+    for (place, own) in child.allowed.all.iter().enumerate() {
+        let Some((last, _)) = parent.allowed.near(own).find(|(_, above)| covers(above, own)) else {
             return Some(format!("allows {}, which its parent does not", own.words()));
         };
-        let deciding = parent.allowed.iter().zip(&taken_from).take(last + 1);
-        let mut deciding = deciding
-            .filter(|(above, taken)| taken.is_none_or(|at| at >= place) && above.overlaps(own));
-        if deciding.any(|(above, _)| !own.is_as_tight_as(above)) {
+        let is_taken =
+            |at| taken_from.get(at).is_some_and(|by: &Option<_>| by.is_some_and(|by| by < place));
+        let deciding = parent.allowed.near(own).take_while(|(at, _)| *at <= last);
+        let mut deciding = deciding.filter(|(at, above)| !is_taken(*at) && above.overlaps(own));
+        if deciding.any(|(_, above)| !own.is_as_tight_as(above)) {
             return Some(format!("loosens its parent's constraints on {}", own.words()));
         }
     }
-    let matters = |denial: &&Entry<'_>| {
-        dialect == Dialect::JavaScript || child.allowed.iter().any(|own| own.overlaps(denial))
+    let matters = |denial: &&Entry<'a>| {
+        dialect == Dialect::JavaScript
+            || child.allowed.near(denial).any(|(_, own)| own.overlaps(denial))
     };
-    let mut denials = parent.denied.iter().filter(matters);
-    if let Some(lost) = denials.find(|above| !child.denied.iter().any(|own| covers(own, above))) {
+    let is_kept = |above| child.denied.near(above).any(|(_, own)| covers(own, above));
+    if let Some(lost) = parent.denied.all.iter().filter(matters).find(|above| !is_kept(above)) {
         return Some(format!("drops its parent's denial of {}", lost.words()));
     }
-    (dialect == Dialect::JavaScript && child.allowed.len() >= parent.allowed.len())
+    (dialect == Dialect::JavaScript && child.allowed.all.len() >= parent.allowed.all.len())
         .then(|| "is no narrower than its parent".into())
 }

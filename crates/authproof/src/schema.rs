@@ -9,7 +9,7 @@ use crate::dialect::Dialect;
 use crate::inspection::{Fault, ensure};
 use crate::members::Object;
 
-// Rules are compared in pairs, so each of these multiplies the work.
+// A rule with a wildcard is compared with every other, so each of these multiplies the work.
 const RULES: usize = 1000;
 const CONSTRAINTS: usize = 64;
 pub(crate) const PATTERN_BYTES: usize = 512;
@@ -17,8 +17,14 @@ pub(crate) const PATTERN_BYTES: usize = 512;
 pub(crate) struct Schema<'a> {
     pub(crate) members: Object<'a>,
     /// In JavaScript, the first that matches an action decides it.
-    pub(crate) allowed: Vec<Entry<'a>>,
-    pub(crate) denied: Vec<Entry<'a>>,
+    pub(crate) allowed: Entries<'a>,
+    pub(crate) denied: Entries<'a>,
+}
+
+pub(crate) struct Entries<'a> {
+    pub(crate) all: Vec<Entry<'a>>,
+    /// The places of those that name one action, and under `None` of those with a wildcard.
+    places: BTreeMap<Option<(&'a str, &'a str)>, Vec<usize>>,
 }
 
 pub(crate) struct Entry<'a> {
@@ -39,13 +45,39 @@ impl<'a> Schema<'a> {
         let list = |name| {
             let entries = members.objects(name)?;
             ensure(entries.len() <= RULES, &format!("has more than {RULES} rules in `{name}`"))?;
-            entries.into_iter().map(|entry| Entry::read(entry, dialect)).collect::<Result<_, _>>()
+            let all = entries.into_iter().map(|entry| Entry::read(entry, dialect));
+            all.collect::<Result<_, _>>().map(Entries::new)
         };
         Ok(Self {
             members,
             allowed: list(dialect.pick("allowedActions", "allowed_actions"))?,
             denied: list(dialect.pick("deniedActions", "denied_actions"))?,
         })
+    }
+}
+
+impl<'a> Entries<'a> {
+    fn new(all: Vec<Entry<'a>>) -> Self {
+        let mut places = BTreeMap::<_, Vec<_>>::new();
+        for (place, entry) in all.iter().enumerate() {
+            places.entry(entry.action()).or_default().push(place);
+        }
+        Self { all, places }
+    }
+
+    /// In order and with their places, all that could cover or overlap an entry.
+    pub(crate) fn near(&self, entry: &Entry<'a>) -> impl Iterator<Item = (usize, &Entry<'a>)> {
+        let mut places = match entry.action() {
+            None => Vec::from_iter(0..self.all.len()),
+            action => [None, action]
+                .iter()
+                .filter_map(|key| self.places.get(key))
+                .flatten()
+                .copied()
+                .collect(),
+        };
+        places.sort_unstable();
+        places.into_iter().filter_map(|place| Some((place, self.all.get(place)?)))
     }
 }
 
@@ -72,6 +104,12 @@ impl<'a> Entry<'a> {
         }
         let widest = ToolPattern::new(widest);
         Ok(Self { members, operation, resource, widest, is_ambiguous, constraints })
+    }
+
+    /// The one action that it names, unless it has a wildcard.
+    fn action(&self) -> Option<(&'a str, &'a str)> {
+        let is_plain = self.operation != "*" && !self.widest.as_str().contains('*');
+        is_plain.then_some((self.operation, self.resource))
     }
 
     pub(crate) fn is_spelt_as(&self, other: &Self) -> bool {

@@ -27,7 +27,7 @@ pub(super) fn tables(
     remarks: &mut Remarks,
 ) -> Option<Vec<Vec<String>>> {
     let (mut tables, mut kept) = (Vec::new(), Vec::new());
-    for (place, entry) in schema.allowed.iter().enumerate() {
+    for (place, entry) in schema.allowed.all.iter().enumerate() {
         let lines = rule(entry, schema, place, server, dialect).and_then(|rule| {
             write::rule(&rule, &BTreeMap::new()).ok_or("a scope file cannot spell it".into())
         });
@@ -44,7 +44,7 @@ pub(super) fn tables(
     if tables.is_empty() {
         return None;
     }
-    let entries = schema.allowed.iter().chain(&schema.denied);
+    let entries = schema.allowed.all.iter().chain(&schema.denied.all);
     let others =
         entries.flat_map(|own| own.members.without(&["operation", RESOURCE, "constraints"]));
     let others: BTreeMap<&str, _> = others.collect();
@@ -56,7 +56,7 @@ pub(super) fn tables(
                 .into(),
         );
     }
-    for entry in &schema.denied {
+    for entry in &schema.denied.all {
         tables.push(write::boundary(&boundary(entry, server, remarks))?);
     }
     if kept.iter().any(|entry| entry.resource.contains('*')) {
@@ -69,19 +69,20 @@ pub(super) fn tables(
     Some(tables)
 }
 
-fn rule(
-    entry: &Entry<'_>,
-    schema: &Schema<'_>,
+fn rule<'a>(
+    entry: &Entry<'a>,
+    schema: &Schema<'a>,
     place: usize,
     server: &Name,
     dialect: Dialect,
 ) -> Result<Rule, String> {
     let tool = tool(entry, server).ok_or("its operation cannot be a tool's name")?;
-    if let Some(denial) = schema.denied.iter().find(|denial| denial.covers(entry)) {
+    if let Some((_, denial)) = schema.denied.near(entry).find(|(_, denial)| denial.covers(entry)) {
         return Err(format!("the denial of {} overrides it", denial.words()));
     }
     // There the first rule that matches decides, and here any that matches allows.
-    let mut earlier = schema.allowed.iter().take(place);
+    let mut earlier =
+        schema.allowed.near(entry).take_while(|(at, _)| *at < place).map(|(_, own)| own);
     if let Some(first) = earlier.find(|own| own.overlaps(entry) && !entry.is_as_tight_as(own)) {
         return Err(format!("it would get around the constraints on {}", first.words()));
     }
