@@ -1,19 +1,29 @@
-//! Has the linker put the functions that a hook runs side by side.
+//! Links a release so that it starts sooner, since a hook is a new process for each call.
 //!
-//! A hook is a new process for each call. Spread over the whole program, those functions cost it a page
-//! fault for every few of them. `bench/order` lists them, and a name that no longer exists does no harm.
+//! Each option is used only if a program that is linked with it runs here, so any linker and any C library
+//! still build the same program.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+/// The functions that a hook runs, as `bench/order` lists them. A name that no longer exists does no harm.
 const FUNCTIONS: &str = include_str!("hook-functions.txt");
+const OPTIONS: [&str; 2] = [
+    // A far smaller table of relocations.
+    "-Wl,-z,pack-relative-relocs",
+    // One shared library fewer to load.
+    "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state",
+];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=hook-functions.txt");
-    if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" {
+    let is_native = variable("TARGET") == variable("HOST");
+    if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" || !is_native
+    {
         return Ok(());
     }
+    // Spread over the whole program, those functions would cost a page fault for every few of them.
     let (folder, names) = (PathBuf::from(variable("OUT_DIR")), FUNCTIONS.lines());
     let sections =
         String::from_iter(names.map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")));
@@ -22,24 +32,29 @@ fn main() -> io::Result<()> {
         &script,
         format!("SECTIONS {{ .text.hook : {{\n{sections}}} }} INSERT BEFORE .text;\n"),
     )?;
-    let argument = format!("-T{}", script.display());
-    // GNU ld and lld take such a script, and gold and mold do not.
-    if links_with(&argument, &folder)? {
-        println!("cargo::rustc-link-arg-bins={argument}");
+    let (order, mut taken) = (format!("-T{}", script.display()), Vec::new());
+    for option in OPTIONS.into_iter().chain([order.as_str()]) {
+        taken.push(option);
+        match runs_with(&taken, &folder)? {
+            true => println!("cargo::rustc-link-arg-bins={option}"),
+            false => _ = taken.pop(),
+        }
     }
     Ok(())
 }
 
-fn links_with(argument: &str, folder: &Path) -> io::Result<bool> {
+fn runs_with(options: &[&str], folder: &Path) -> io::Result<bool> {
     fs::write(folder.join("probe.rs"), "fn main() {}")?;
     let flags = variable("CARGO_ENCODED_RUSTFLAGS");
-    let probe = Command::new(variable("RUSTC"))
+    let linked = Command::new(variable("RUSTC"))
         .current_dir(folder)
-        .args(["probe.rs", "--target", &variable("TARGET"), &format!("-Clink-arg={argument}")])
+        .arg("probe.rs")
+        .args(options.iter().map(|option| format!("-Clink-arg={option}")))
         .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
         .args(flags.split_terminator('\x1f'))
         .output()?;
-    Ok(probe.status.success())
+    let runs = || Command::new(folder.join("probe")).output().is_ok_and(|ran| ran.status.success());
+    Ok(linked.status.success() && runs())
 }
 
 fn variable(name: &str) -> String {

@@ -85,6 +85,7 @@ impl Recorder {
     }
 
     /// Records a rehearsal's call that its caller goes on to make, or that the proxy saw.
+    #[cfg(target_os = "linux")]
     pub(crate) fn rehearsed(&self, call: &Call, cwd: Option<String>) -> Result<(), String> {
         let mut state = self.lock();
         state.write(

@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 use remit_announce::Crier;
 use remit_api::{Check, Counter, Hatch, Opening, RemoteDoor};
 use remit_core::{Digest, Endpoint, Name, instruction_hash, web_address};
-use remit_gate::{Binding, DEFAULT_AGENT, Gate, Home, Identity, Presented, ReceiptRef, read_file};
+use remit_gate::{
+    Binding, DEFAULT_AGENT, Gate, Home, HomeError, Identity, Presented, ReceiptRef, read_file,
+};
 
 use crate::commands::transparency::checkpoint;
 use crate::terminal;
@@ -60,18 +62,7 @@ pub(crate) fn home_folder() -> Result<PathBuf> {
         Hatch::find().is_none(),
         "inside `remit run` the keys and the log are out of reach, and only hook, mcp, check and pipe work; use another terminal"
     );
-    let folder =
-        match std::env::var_os("REMIT_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from)
-        {
-            // An MCP client's configuration goes through no shell that would expand this.
-            Some(folder) if folder.starts_with("~") => std::env::home_dir()
-                .map(|home| home.join(folder.iter().skip(1).collect::<PathBuf>())),
-            Some(folder) => Some(folder),
-            None => dirs::data_dir().map(|data| data.join("remit")),
-        };
-    Ok(std::path::absolute(
-        folder.context("there is no home folder; set REMIT_HOME to a whole path")?,
-    )?)
+    Ok(Home::locate(std::env::var_os("REMIT_HOME").as_deref().map(Path::new))?)
 }
 
 pub(crate) fn home() -> Result<Home> {
@@ -132,11 +123,13 @@ impl Agent {
     }
 
     pub(crate) fn identity(&self, home: &Home, gate: &Gate) -> Result<Identity> {
-        // A failing store must not be mistaken for a missing member.
-        gate.policy()?;
         let mut identity = match crate::person::agent_key()? {
             Some(key) => Identity::holding(&key),
-            None => home.identity(gate, &self.name)?,
+            None => home.identity(gate, &self.name).map_err(|error| match error {
+                // A failing store must not be mistaken for a missing member.
+                HomeError::Gate(error) => anyhow::Error::from(error),
+                error => error.into(),
+            })?,
         };
         (identity.task, identity.run) = (self.task.clone(), self.run.clone());
         Ok(identity)

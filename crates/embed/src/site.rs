@@ -110,15 +110,7 @@ impl Site {
     }
 
     fn installation(&self, tenant: Option<&Name>) -> Opening<Home> {
-        let folder = match &self.home {
-            Some(folder) if let Ok(rest) = folder.strip_prefix("~") => {
-                env::home_dir().map(|home| home.join(rest))
-            }
-            Some(folder) => Some(folder.clone()),
-            None => dirs::data_dir().map(|data| data.join("remit")),
-        };
-        let folder = folder.ok_or("there is no home folder; set REMIT_HOME to a whole path")?;
-        Ok(Home::open(&std::path::absolute(folder)?)?.of(tenant)?)
+        Ok(Home::open(&Home::locate(self.home.as_deref())?)?.of(tenant)?)
     }
 
     fn key(&self, tenant: Option<&Name>) -> Opening<SigningKey> {

@@ -88,7 +88,7 @@ impl Shared {
     ) -> Result<T, GateError> {
         let came_after = self.snapshots.load(SeqCst);
         self.readers.fetch_add(1, SeqCst);
-        let mut ledger = self.ledger.lock().map_err(|_| GateError::Poisoned)?;
+        let mut ledger = self.idle()?;
         let begun = match ledger.is_reading && self.snapshots.load(SeqCst) > came_after {
             true => Ok(()),
             false => {
@@ -101,6 +101,11 @@ impl Shared {
             ledger.stop_reading();
         }
         result
+    }
+
+    /// The ledger, with no transaction begun and so not to be read.
+    pub(crate) fn idle(&self) -> Result<MutexGuard<'_, Ledger>, GateError> {
+        self.ledger.lock().map_err(|_| GateError::Poisoned)
     }
 
     /// Runs work in a write transaction, and returns once that is durable.

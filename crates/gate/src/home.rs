@@ -104,6 +104,20 @@ pub enum HomeError {
 }
 
 impl Home {
+    /// The folder that a setting such as `REMIT_HOME` names, or else the platform's.
+    pub fn locate(named: Option<&Path>) -> io::Result<PathBuf> {
+        let folder = match named.filter(|named| !named.as_os_str().is_empty()) {
+            // An MCP client's configuration goes through no shell that would expand this.
+            Some(named) if let Ok(rest) = named.strip_prefix("~") => {
+                std::env::home_dir().map(|home| home.join(rest))
+            }
+            Some(named) => Some(named.into()),
+            None => dirs::data_dir().map(|data| data.join("remit")),
+        };
+        let lost = || io::Error::other("there is no home folder; set REMIT_HOME to a whole path");
+        std::path::absolute(folder.ok_or_else(lost)?)
+    }
+
     /// Fails if [`Self::create`] would overwrite anything, so that nobody is first asked for a passphrase.
     pub fn check_vacant(folder: &Path) -> Result<(), HomeError> {
         let taken = [KEYS, STORE, URLS, TRUST]

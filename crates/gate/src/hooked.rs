@@ -31,9 +31,10 @@ struct Queued {
 }
 
 impl Gate {
-    /// See [`remit_store::Store::may_stay_open`]. A custodian's session must be closed in any case.
-    pub fn may_stay_open(&self) -> Result<bool, GateError> {
-        self.shared.read(|ledger| Ok(ledger.store.may_stay_open() && ledger.key.is_in_memory()))
+    /// See [`remit_store::Store::expect_one_call`]. A custodian's session must be closed in any case.
+    pub fn expect_one_call(&self) -> Result<bool, GateError> {
+        let ledger = self.shared.idle()?;
+        Ok(ledger.store.expect_one_call()? && ledger.key.is_in_memory())
     }
 
     /// Logs the outcome of the caller's newest call under a hook's key, and returns its entry. An older

@@ -140,12 +140,12 @@ impl Store {
         }
     }
 
-    /// Whether a process that makes one decision may end without closing the store. Closing folds the
-    /// journal in, which costs several syncs and makes nothing more durable, so it can wait while that is short.
-    pub fn may_stay_open(&self) -> bool {
+    /// Suits the store to a process that makes one decision, and says whether that may end without closing
+    /// it. Closing a file folds its journal in, which costs several syncs and makes nothing more durable.
+    pub fn expect_one_call(&self) -> Result<bool, StoreError> {
         match &self.db {
-            Db::Sqlite(file) => file.has_short_journal(),
-            Db::Postgres(_) => false,
+            Db::Sqlite(file) => file.keep_few_pages().map(|()| true),
+            Db::Postgres(_) => Ok(false),
         }
     }
 }

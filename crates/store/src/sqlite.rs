@@ -61,6 +61,8 @@ impl File {
         let is_older = !lacking(MIGRATIONS, format(&db)?)?.is_empty();
         if !db.is_readonly(MAIN_DB)? {
             write_ahead(&db)?;
+            // If this fails, the journal only grows, and a write will say what is wrong.
+            let _ = shorten_journal(&db);
         }
         if is_older {
             migrate(&db)?;
@@ -126,11 +128,9 @@ impl File {
         Ok(self.db.pragma_update(None, "user_version", MOVED)?)
     }
 
-    pub(crate) fn has_short_journal(&self) -> bool {
-        // Whoever opens the store next reads the whole journal.
-        const SHORT: u64 = 512 << 10;
-        let journal = self.files.get(1).and_then(|(file, _)| file.metadata().ok());
-        journal.is_some_and(|journal| journal.len() < SHORT)
+    /// A page that is read only once costs less to read than its fresh memory costs to get.
+    pub(crate) fn keep_few_pages(&self) -> Result<(), StoreError> {
+        Ok(self.db.execute_batch("PRAGMA cache_size = 14")?)
     }
 
     pub(crate) fn overwrite_what_is_freed(&self) -> Result<(), StoreError> {
@@ -197,6 +197,17 @@ fn write_ahead(db: &Connection) -> Result<(), StoreError> {
     }
     // The side files appear with the next read.
     format(db).map(drop)
+}
+
+/// The first process to open a store reads its whole journal, and a hook leaves that behind. Folded in now,
+/// it is overwritten from its start by the next write, and such a sync is quicker than one of a file that grows.
+fn shorten_journal(db: &Connection) -> rusqlite::Result<()> {
+    const SHORT_PAGES: i64 = 64;
+    let unfolded = |row: &rusqlite::Row<'_>| Ok(row.get::<_, i64>(1)? - row.get::<_, i64>(2)?);
+    if db.query_row("PRAGMA wal_checkpoint(NOOP)", [], unfolded)? > SHORT_PAGES {
+        db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
+    }
+    Ok(())
 }
 
 fn inode(path: &Path) -> Option<(u64, u64)> {

@@ -83,7 +83,7 @@ fn answer(args: &Args, site: &Site, reply: &Reply, until: Instant) -> Result<Opt
     let (Sighting { action, cwd }, origin) = match Event::read(args.host, &input) {
         Ok(Event::Before(sighting, key)) => (sighting, Origin::Hook(key)),
         Ok(Event::Echo(sighting)) => (sighting, Origin::Echo),
-        Ok(Event::Premature) => return Ok(None),
+        Ok(Event::Elsewhere) => reply.assent(false),
         Ok(Event::After(key, status, result)) => {
             reply.after_the_call();
             let report = Report { entry: None, hook: Some(key), status, result: None, cut: false };
@@ -131,7 +131,7 @@ impl Desk {
         }
         let (home, gate) = site.open()?;
         let gate = Arc::new(gate);
-        if gate.may_stay_open()? {
+        if gate.expect_one_call()? {
             std::mem::forget(Arc::clone(&gate));
         }
         let round = super::transparency::checkpoint::attend_briefly(&home, &gate)?;

@@ -201,3 +201,13 @@ fn a_pinned_path_that_leads_to_the_store_does_not_cost_the_gate_its_locks() {
         assert_eq!(locked_files(), 2, "{file}");
     }
 }
+
+#[test]
+fn hooks_leave_a_short_journal_which_holds_every_decision() {
+    let (world, host) = (World::with(RULES), remit_hooks::Host::ClaudeCode);
+    for _ in 0..60 {
+        assert_eq!(world.hook(host, &world.before_mcp(host, "echo", json!({}))), "allow");
+    }
+    assert!(fs::metadata(world.path("home/store.sqlite3-wal")).unwrap().len() < 512 << 10);
+    assert_eq!(world.audited()["entries"], 62);
+}

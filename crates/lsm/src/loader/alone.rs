@@ -46,8 +46,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<u8> {
     ensure!(!geteuid().is_root(), "root could detach the program, so run this as another user");
-    let folder = args.home.clone().or_else(|| Some(dirs::data_dir()?.join("remit")));
-    let home = Home::open(&folder.context("there is no home folder; set REMIT_HOME")?)?;
+    let home = Home::open(&Home::locate(args.home.as_deref())?)?;
     let gate = home.gate(args.tenant.clone())?;
     let mut identity = home.identity(&gate, &args.agent)?;
     (identity.task, identity.run) = (args.task.clone(), args.run.clone());
