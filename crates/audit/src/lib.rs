@@ -59,6 +59,7 @@ pub fn audit(mut export: impl BufRead, trust: &Trust, terms: Terms) -> io::Resul
             Err(Fault::TooLong)
         } else {
             json::parse(&text, Bounds::RECORD).map_err(|error| match text.last() {
+                Some(b'\n') if text.trim_ascii() == b"{" => Fault::Spread,
                 Some(b'\n') => Fault::Unreadable(error.to_string()),
                 _ => Fault::CutInLine,
             })

@@ -128,6 +128,8 @@ pub enum Fault {
     TooLong,
     #[error("it cannot be read: {}", text::visible(&text::shorten(.0, 300)))]
     Unreadable(String),
+    #[error("an entry is spread over several lines, as `jq` prints it; `jq -c` keeps each on one")]
+    Spread,
     #[error("it is not the opening of an export: {0}")]
     NoOpening(String),
     #[error("{0}; the line was changed, or the trust file is for another log")]

@@ -130,7 +130,7 @@ pub(super) fn verdict(valid: bool, message: &str, reason: Option<Reason>) -> Str
 
 /// The bytes of a file that holds one proof or checkpoint.
 pub(super) fn read_whole(path: &Path) -> Result<Vec<u8>> {
-    read(path)?.context("it is an export")
+    read(path)?.context("it is an export, and not a proof or a checkpoint")
 }
 
 /// The file's bytes, unless it is an export.

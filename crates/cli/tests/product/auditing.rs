@@ -167,3 +167,16 @@ fn a_line_has_no_second_spelling() {
         assert_eq!(blamed(&changed, &trust), at + 1);
     }
 }
+
+#[test]
+fn an_export_that_was_printed_prettily_is_named_as_that() {
+    let world = World::with("");
+    let pretty =
+        world.run("export --out -").exits(0).lines().into_iter().map(|line| format!("{line:#}\n"));
+    world.write("pretty.json", String::from_iter(pretty));
+    world.write("trust.json", world.run("trust").exits(0).out);
+    has(
+        world.run("audit pretty.json --trust trust.json").exits(1).out,
+        "spread over several lines",
+    );
+}
