@@ -33,7 +33,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "debug"
 KEPT = [
-    *["home", "witness", "monitor", "passphrase", "token", "next.jsonl"],
+    *["home", "witness", "monitor", "passphrase", "token", "next.jsonl", "after.json"],
     *["trust.json", "all.jsonl", "one.jsonl", "audit.json"],
     *["entry.tlog-proof", "chain-proof.json", "data-flow.json"],
 ]
@@ -140,6 +140,87 @@ def endings():
     remit("revoke revoked --yes")
     remit("erase --receipt erased --yes")
     later("-r revoked", call("shop:list"), "RECEIPT_REVOKED")
+
+
+def conditions():
+    """Replay needs each of these to keep its meaning, and the link that the gate followed."""
+    os.makedirs("notes/private")
+    os.symlink("private", "notes/door")
+    named = {
+        "path": "under = 'notes'",
+        "code": "regex = '[A-Z]{2}[0-9]+'",
+        "to": "domains = ['shop.example']",
+        "url": "hosts = ['*.shop.example']",
+    }
+    rule = "".join(f"args.{name} = {{ {condition} }}\n" for name, condition in named.items())
+    boundary = "[[boundaries]]\ntool = '*'\nargs.path = { under = 'notes/private' }\n"
+    grant("conditions", f"[[reads]]\ntool = 'fs:read'\n{rule}{boundary}")
+    good = {
+        "path": "notes/a",
+        "code": "AB1",
+        "to": "a@shop.example",
+        "url": "https://a.shop.example",
+    }
+    for change, verdict in [
+        ({}, "allow"),
+        ({"path": "notes/door/a"}, "ACTION_EXPLICITLY_DENIED"),
+        ({"path": "notes/../a"}, "ACTION_NOT_IN_SCOPE"),
+        ({"code": "AB1x"}, "ACTION_NOT_IN_SCOPE"),
+        ({"to": "a@other.example"}, "ACTION_NOT_IN_SCOPE"),
+        ({"url": "https://shop.example.other.example"}, "ACTION_NOT_IN_SCOPE"),
+    ]:
+        check("-r conditions", call("fs:read", **good | change) | {"cwd": os.getcwd()}, verdict)
+
+
+def hooks():
+    """One call that has ended, and one whose outcome is still to come."""
+    grant("hooked", f"{ANY}max_calls = 9")
+    event = {"session_id": "s", "tool_name": "mcp__s__echo", "tool_input": {}}
+    before = event | {"hook_event_name": "PreToolUse"}
+    after = event | {"hook_event_name": "PostToolUse", "tool_response": "ok"}
+    for one, call_id in [(before, "ended"), (after, "ended"), (before, "open")]:
+        run("remit hook claude-code -r hooked", json.dumps(one | {"tool_use_id": call_id}))
+    save("after.json", json.dumps(after | {"tool_use_id": "open"}))
+
+
+def safescript():
+    save("double.ss", "main = (count: number) => { return count * 2 }")
+    grant("program", "[[executes]]\nprogram = 'double.ss'\nargs.count = { max = 5 }")
+    remit("script run double.ss -r program --args '{\"count\": 2}'")
+
+
+class Issuer(BaseHTTPRequestHandler):
+    """Gives a token that does not expire to whoever asks."""
+
+    @classmethod
+    def log_in(cls):
+        server = HTTPServer(("127.0.0.1", 0), cls)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        cls.url = f"http://127.0.0.1:{server.server_port}"
+        client = "client_id = 'gate', grant = 'client_credentials', client_secret = { env = 'KEY' }"
+        grant(
+            "sealed",
+            f"pin_tools = false\n[[reads]]\ntool = 'docs:read'\noauth_scopes = ['read']\n"
+            f"[servers.docs]\nurl = '{cls.url}/mcp'\nbearer = 'docs'\n"
+            f"[credentials.docs]\naudience = 'docs'\noauth = {{ issuer = '{cls.url}', {client} }}",
+        )
+        os.environ["KEY"] = "only-for-this-fixture"
+        remit("login docs")
+
+    def do_GET(self):
+        self.answer(issuer=self.url, token_endpoint=f"{self.url}/token")
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.answer(access_token="fixture-token", token_type="Bearer", scope="read more")
+
+    def answer(self, **members):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(members).encode())
+
+    def log_message(self, *_):
+        pass
 
 
 def tenant():
@@ -289,6 +370,9 @@ def passkey(url):
     assertions = [assertion(challenge) for challenge in prepared["challenges"]]
     ask("/console/sign", {"wish": wish, "at": prepared["at"], "assertions": assertions})
     check("-r passkey", call("shop:list"), "allow")
+    os.environ["REMIT_GATE"] = url
+    check("-r passkey", call("shop:list"), "allow")
+    del os.environ["REMIT_GATE"]
     later("-r passkey", call("shop:list"), "allow")
 
 
@@ -352,6 +436,8 @@ def write():
     run("remit key new away.pem --no-passphrase")
     remit("enrol reviewer away --key away.pem --yes")
     for part in [budgets, approvals, endings, tenant, risk_and_data, model, pins, effects, sandbox]:
+        part()
+    for part in [conditions, hooks, safescript, Issuer.log_in]:
         part()
     with running("serve") as server:
         passkey(server["url"])

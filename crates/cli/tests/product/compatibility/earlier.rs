@@ -119,6 +119,20 @@ fn the_home_goes_on_where_it_stopped() {
 }
 
 #[test]
+fn a_hooks_open_call_and_a_sealed_token_are_still_there() {
+    for mut world in releases() {
+        let ended = world.feed("hook claude-code -r hooked", read(&world, "after.json").as_bytes());
+        assert_eq!(ended.exits(0).err, "");
+        // The token is stored, so nobody is asked.
+        world.env.push(("KEY".into(), "only-for-this-fixture".into()));
+        assert_eq!(
+            world.run("login docs --json").exits(0).json()["granted"],
+            json!(["more", "read"])
+        );
+    }
+}
+
+#[test]
 fn the_home_goes_on_in_postgres() {
     for world in releases() {
         let cluster = Cluster::start();
