@@ -35,6 +35,14 @@ fn python_scope(allowed: &[&str], denied: &[&str]) -> Value {
     json!({ "version": "1.0", "allowed_actions": entries(allowed), "denied_actions": entries(denied) })
 }
 
+/// Saves a receipt that can be imported, and its signer's key.
+pub(crate) fn leave_receipt(world: &World) {
+    let issuer = Issuer::new();
+    let receipt = issuer.receipt(json!({ "scopeSchema": schema(&["read mail"], &[]) }));
+    world.write("receipt.json", receipt.to_string());
+    world.write("user.jwk", issuer.jwk().to_string());
+}
+
 impl Issuer {
     fn hop(&self, parent: &Value, schema: Value) -> Value {
         self.signed(json!({

@@ -9,6 +9,8 @@ mod page;
 mod promises;
 #[cfg(target_os = "linux")]
 mod terminal;
+#[cfg(target_os = "linux")]
+mod typing;
 
 pub(crate) use help::listed;
 

@@ -9,10 +9,11 @@ use crate::wire::eventually;
 const PROMPT: &str = "<ready>";
 const PASSPHRASE: &str = "a few words";
 /// How each question ends, what is typed, and what of that shows.
-const ANSWERS: [(&str, &str, &str); 4] = [
+const ANSWERS: [(&str, &str, &str); 5] = [
     ("[y/N] ", "y", "y\n"),
     ("signing key: ", PASSPHRASE, "\n"),
     ("Again: ", PASSPHRASE, "\n"),
+    ("the review.\n> ", "", "\n"),
     ("Passphrase: ", PASSPHRASE, "\n"),
 ];
 
