@@ -39,6 +39,11 @@ const tools = {
     if (requestState() === "begun") return mcp.inputRequired({ inputRequests, requestState: "asked" });
     return says(`${inputResponses.who.content.name}, ${inputResponses.what.content.text}`);
   },
+  // Counts to one, stops, and counts to two.
+  async count(_, { mcpReq: { notify, requestState, _meta: { progressToken } } }) {
+    for (const progress of requestState() ? [1, 2] : [1]) await notify({ method: "notifications/progress", params: { progressToken, progress } });
+    return requestState() ? says("counted") : mcp.inputRequired({ requestState: "again" });
+  },
   endless: () => mcp.inputRequired({ requestState: "again" }),
   async wait(_, { mcpReq: { notify, signal, _meta } }) {
     state.waiting += 1;

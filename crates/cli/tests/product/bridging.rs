@@ -164,3 +164,15 @@ fn a_subscription_that_the_server_cancels_is_made_again() {
         server.seen("subscriptions/listen").iter().any(|note| note["status"] == 200)
     });
 }
+
+#[test]
+fn progress_never_goes_back_between_rounds() {
+    let (world, _server) = fronting("[[reads]]\ntool = 's:count'");
+    let (mut gateway, mut count) = (world.ungreeted("s"), call(1, "count", json!({})));
+    gateway.ask(hello());
+    count["params"]["_meta"] = json!({ "progressToken": "steps" });
+    let (first, ping) = (gateway.ask(count), gateway.next());
+    let second = gateway.ask(answer(&ping, json!({})));
+    assert_eq!([first, second].map(|news| news["params"]["progress"].clone()), [1, 2]);
+    assert_eq!(text(&gateway.next()), "counted");
+}

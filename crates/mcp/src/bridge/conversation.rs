@@ -90,6 +90,9 @@ impl Conversation {
             }
             Some("notifications/cancelled")
                 if message.at(&["params", "requestId"]) == Some(subscription_id()) => {}
+            Some("notifications/progress") => {
+                return self.rounds.is_behind(&message.object("params")?)?.then(Vec::new);
+            }
             Some(_) => return None,
             None => match message.get::<Value>("id")? {
                 id if id == subscription_id() => {}

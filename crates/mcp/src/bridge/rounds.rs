@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use remit_upstream::protocol::{RESUMABLE, Shallow, cancellation, failure, request};
+use remit_upstream::protocol::{RESUMABLE, Shallow, cancellation, failure, meta, request};
 use serde_json::value::to_raw_value;
 use serde_json::{Map, Value, json};
 
@@ -28,6 +28,8 @@ struct Call {
     /// As it was last sent, or will be next.
     request: Value,
     stops: usize,
+    /// The most that the client has been told of.
+    progress: f64,
     /// The questions that the client has yet to answer, by id, each with the server's name for it.
     questions: HashMap<String, Option<String>>,
 }
@@ -48,6 +50,7 @@ impl Rounds {
             id,
             request: request.clone(),
             stops: 0,
+            progress: f64::NEG_INFINITY,
             questions: HashMap::new(),
         }));
         moves.onward.push(request);
@@ -87,6 +90,16 @@ impl Rounds {
         }
         moves.onward.extend(call.questions.is_empty().then(|| call.request.clone()));
         self.calls.push(call);
+    }
+
+    /// Whether some progress is no further than an earlier round's. To the client, it must always rise.
+    pub(super) fn is_behind(&mut self, news: &Shallow<'_>) -> Option<bool> {
+        let (token, progress): (Value, f64) = (news.get("progressToken")?, news.get("progress")?);
+        let is_its = |call: &&mut Call| meta::of(&call.request, "progressToken") == Some(&token);
+        let call = self.calls.iter_mut().find(is_its)?;
+        let is_behind = progress <= call.progress;
+        call.progress = call.progress.max(progress);
+        Some(is_behind)
     }
 
     /// The lines that take the place of an answer, unless it passes as it is.
