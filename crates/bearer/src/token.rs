@@ -72,7 +72,8 @@ impl<'a> Token<'a> {
         let algorithm = Algorithm::named(&header.alg)
             .ok_or(Refused::Invalid("the token's algorithm is not ES256, RS256, PS256 or EdDSA"))?;
         let kind = header.typ.map(|kind| kind.to_ascii_lowercase());
-        let is_access = |kind: String| TYPES.contains(&kind.trim_start_matches("application/"));
+        let is_access =
+            |kind: String| TYPES.contains(&kind.strip_prefix("application/").unwrap_or(&kind));
         require(kind.is_none_or(is_access), "the token is not an access token")?;
         require(header.crit.is_none(), "the token needs an extension that is not known here")?;
         Ok(Self { algorithm, key: header.kid, claims, signed, signature })

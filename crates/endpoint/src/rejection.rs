@@ -48,10 +48,7 @@ impl Rejection {
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        let body = match self.id {
-            Some(id) => json!({ "jsonrpc": "2.0", "id": id, "error": self.error }),
-            None => json!({ "jsonrpc": "2.0", "error": self.error }),
-        };
+        let body = remit_mcp::protocol::failed(&self.id.unwrap_or_default(), &json!(self.error));
         let mut response = (self.status, Json(body)).into_response();
         let advice = match self.status {
             StatusCode::METHOD_NOT_ALLOWED => Some((header::ALLOW, "POST")),

@@ -39,6 +39,7 @@ impl Caller {
             (Form::Error, Reason::MalformedCall) => INVALID_REQUEST,
             (Form::Error, _) => REFUSED,
         };
-        json!({ "jsonrpc": "2.0", "id": self.id, "error": { "code": code, "message": text, "data": { "reason": reason } } })
+        let error = json!({ "code": code, "message": text, "data": { "reason": reason } });
+        protocol::failed(&self.id, &error)
     }
 }

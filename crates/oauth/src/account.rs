@@ -126,7 +126,9 @@ impl Account {
                     }
                     return Ok(issued);
                 }
-                Err(OauthError::Refused(code)) if code == "invalid_scope" => {
+                Err(OauthError::Refused(code))
+                    if ["invalid_scope", "invalid_target"].contains(&code.as_str()) =>
+                {
                     return Err(OauthError::LoginNeeded);
                 }
                 // The second is GitHub's word for the first.

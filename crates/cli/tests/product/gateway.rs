@@ -162,6 +162,15 @@ fn no_result_is_left_for_a_shared_cache() {
 }
 
 #[test]
+fn an_error_about_no_known_request_has_no_id() {
+    let world = World::with(RULES);
+    let mut gateway = world.gateway("");
+    for answer in ["{", "[]", "42"].map(|line| gateway.ask(line)) {
+        assert!(answer["error"].is_object() && answer.get("id").is_none(), "{answer}");
+    }
+}
+
+#[test]
 fn a_notification_that_cannot_be_read_gets_no_answer() {
     let world = World::with(RULES);
     let mut gateway = world.gateway("");

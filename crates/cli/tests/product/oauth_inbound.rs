@@ -171,6 +171,7 @@ fn issuer_audience_time_and_scope_are_each_checked() {
         (json!({}), json!({ "cnf": { "jkt": "a" } }), "bound to a key"),
         (json!({}), json!({ "groups": "a".repeat(13 << 10) }), "longer than 16 KiB"),
         (json!({}), json!({ "sub": "a".repeat(513) }), "longer than 512 bytes"),
+        (json!({ "typ": "application/application/jwt" }), json!({}), "not an access token"),
         (json!({ "typ": "logout+jwt" }), json!({}), "not an access token"),
         (json!({ "crit": ["unheard"], "unheard": 1 }), json!({}), "extension"),
     ] {

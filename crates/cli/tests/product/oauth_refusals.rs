@@ -213,6 +213,7 @@ fn a_child_whose_issuer_will_not_narrow_the_token_needs_a_login_of_its_own() {
         json!({ "status": 200, "body": wide("read write") }),
         json!({ "status": 200, "body": wide("read,write") }),
         json!({ "status": 400, "body": { "error": "invalid_scope" } }),
+        json!({ "status": 400, "body": { "error": "invalid_target" } }),
     ] {
         estate.issuer.step("set", json!({ "planted": { "/token": answer } }));
         has(estate.world.run("call -r child s:read").exits(2).err, "remit login s");

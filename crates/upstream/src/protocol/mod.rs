@@ -93,7 +93,15 @@ pub fn result(id: &Value, result: &Value) -> Value {
 
 /// An answer that is one.
 pub fn error(id: &Value, code: i64, message: &str) -> Value {
-    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
+    failed(id, &json!({ "code": code, "message": message }))
+}
+
+/// The same, from a whole error. Unlike JSON-RPC, MCP leaves out an id that is not known.
+pub fn failed(id: &Value, error: &Value) -> Value {
+    match id {
+        Value::Null => json!({ "jsonrpc": "2.0", "error": error }),
+        id => json!({ "jsonrpc": "2.0", "id": id, "error": error }),
+    }
 }
 
 /// The gateway's own word that no proper answer will come.

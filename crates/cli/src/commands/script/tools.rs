@@ -18,7 +18,7 @@ const MODERN: &str = "2026-07-28";
 const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
 /// A JSON-RPC code and its message.
-type Failure = (i32, String);
+type Failure = (i64, String);
 
 pub(super) fn serve(runner: &Runner) -> Result<Exit> {
     if pins(&runner.held()?).next().is_none() {
@@ -40,10 +40,8 @@ pub(super) fn serve(runner: &Runner) -> Result<Exit> {
             Err((id, problem)) => (id.clone(), Err((-32700, problem.clone()))),
         };
         let reply = match result {
-            Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-            Err((code, message)) => {
-                json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
-            }
+            Ok(result) => remit_mcp::protocol::result(&id, &result),
+            Err((code, message)) => remit_mcp::protocol::error(&id, code, &message),
         };
         writeln!(io::stdout().lock(), "{reply}")?;
     }
