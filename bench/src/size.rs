@@ -81,20 +81,17 @@ pub fn run(scratch: &Path) -> Result<()> {
         Ok(Program::new(text.as_bytes(), None).map(drop)?)
     })?;
     let (key, server) = (SigningKey::generate(Algorithm::Es256)?, "s".parse()?);
-    compare(
-        "An AuthProof receipt, each action",
-        100,
-        |actions| authproof(&key, actions),
-        |text| {
-            let artifact = Artifact::recognise(text.as_bytes()).context("it is no artifact")?;
-            Ok(artifact.import(&server, &Signers::Anyone, &[], now()).map(drop)?)
-        },
-    )
+    let import = |text: &str| {
+        let artifact = Artifact::recognise(text.as_bytes()).context("it is no artifact")?;
+        Ok(artifact.import(&server, &Signers::Anyone, &[], now()).map(drop)?)
+    };
+    compare("An AuthProof receipt, each action", 100, |count| authproof(&key, count, ""), import)?;
+    compare("The same with wildcards, each action", 100, |count| authproof(&key, count, "/*"), import)
 }
 
 /// A receipt as the JavaScript SDK signs one.
-fn authproof(key: &SigningKey, actions: usize) -> String {
-    let action = |at| json!({ "operation": "read", "resource": format!("box{at}"), "constraints": { "limit": 10 } });
+fn authproof(key: &SigningKey, actions: usize, ending: &str) -> String {
+    let action = |at| json!({ "operation": "read", "resource": format!("box{at}{ending}"), "constraints": { "limit": 10 } });
     let allowed = Value::from_iter((0..actions).map(action));
     let body = json!({
         "delegationId": "auth-1-a", "issuedAt": "2020-01-01T00:00:00.000Z", "scope": "Read.", "boundaries": "None.",

@@ -14,6 +14,7 @@ mod inspection;
 mod log;
 mod manifest;
 mod members;
+mod neighbours;
 mod normal;
 mod receipt;
 mod revocation;

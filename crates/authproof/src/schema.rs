@@ -8,8 +8,9 @@ use serde_json::Value;
 use crate::dialect::Dialect;
 use crate::inspection::{Fault, ensure};
 use crate::members::Object;
+use crate::neighbours::{Neighbours, Stems};
 
-// A rule with a wildcard is compared with every other, so each of these multiplies the work.
+// Rules that could match the same action are compared pair by pair, so each of these multiplies the work.
 const RULES: usize = 1000;
 const CONSTRAINTS: usize = 64;
 pub(crate) const PATTERN_BYTES: usize = 512;
@@ -23,8 +24,7 @@ pub(crate) struct Schema<'a> {
 
 pub(crate) struct Entries<'a> {
     pub(crate) all: Vec<Entry<'a>>,
-    /// The places of those that name one action, and under `None` of those with a wildcard.
-    places: BTreeMap<Option<(&'a str, &'a str)>, Vec<usize>>,
+    neighbours: Neighbours,
 }
 
 pub(crate) struct Entry<'a> {
@@ -37,6 +37,7 @@ pub(crate) struct Entry<'a> {
     /// Whether it has a `?` that JavaScript takes to make the character before it optional.
     pub(crate) is_ambiguous: bool,
     pub(crate) constraints: BTreeMap<&'a str, &'a Value>,
+    stems: Stems,
 }
 
 impl<'a> Schema<'a> {
@@ -58,25 +59,12 @@ impl<'a> Schema<'a> {
 
 impl<'a> Entries<'a> {
     fn new(all: Vec<Entry<'a>>) -> Self {
-        let mut places = BTreeMap::<_, Vec<_>>::new();
-        for (place, entry) in all.iter().enumerate() {
-            places.entry(entry.action()).or_default().push(place);
-        }
-        Self { all, places }
+        Self { neighbours: Neighbours::new(all.iter().map(|entry| &entry.stems)), all }
     }
 
     /// In order and with their places, all that could cover or overlap an entry.
     pub(crate) fn near(&self, entry: &Entry<'a>) -> impl Iterator<Item = (usize, &Entry<'a>)> {
-        let mut places = match entry.action() {
-            None => Vec::from_iter(0..self.all.len()),
-            action => [None, action]
-                .iter()
-                .filter_map(|key| self.places.get(key))
-                .flatten()
-                .copied()
-                .collect(),
-        };
-        places.sort_unstable();
+        let places = self.neighbours.of(&entry.stems);
         places.into_iter().filter_map(|place| Some((place, self.all.get(place)?)))
     }
 }
@@ -102,14 +90,8 @@ impl<'a> Entry<'a> {
                 widest.push(c);
             }
         }
-        let widest = ToolPattern::new(widest);
-        Ok(Self { members, operation, resource, widest, is_ambiguous, constraints })
-    }
-
-    /// The one action that it names, unless it has a wildcard.
-    fn action(&self) -> Option<(&'a str, &'a str)> {
-        let is_plain = self.operation != "*" && !self.widest.as_str().contains('*');
-        is_plain.then_some((self.operation, self.resource))
+        let (stems, widest) = (Stems::new(operation, &widest), ToolPattern::new(widest));
+        Ok(Self { members, operation, resource, widest, is_ambiguous, constraints, stems })
     }
 
     pub(crate) fn is_spelt_as(&self, other: &Self) -> bool {
