@@ -231,12 +231,24 @@ impl Driver {
                 None => attended(host.connect(NoTls).await?),
             })
         };
-        let early = address.earlier.iter().find_map(|host| {
+        let mut causes = String::new();
+        let early = address.earlier.iter().zip(1..).find_map(|(host, number)| {
             self.patience = host.get_connect_timeout().copied().unwrap_or(PATIENCE);
-            self.wait(connect(host)).ok()
+            let note = |error| match error {
+                StoreError::Unreachable(cause) | StoreError::Refused(cause) => {
+                    causes += &format!("host {number}: {cause}; ")
+                }
+                other => causes += &format!("host {number}: {other}; "),
+            };
+            self.wait(connect(host)).map_err(note).ok()
         });
         self.patience = PATIENCE;
-        early.map_or_else(|| self.wait(connect(&address.last)), Ok)
+        early.map_or_else(|| self.wait(connect(&address.last)), Ok).map_err(|error| match error {
+            StoreError::Unreachable(cause) | StoreError::Refused(cause) if !causes.is_empty() => {
+                StoreError::Unreachable(format!("{causes}the last host: {cause}"))
+            }
+            alone => alone,
+        })
     }
 
     fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, StoreError> {

@@ -54,6 +54,17 @@ fn a_host_that_accepts_and_says_nothing_is_passed_over() {
 }
 
 #[test]
+fn where_no_host_will_do_each_ones_cause_is_given() {
+    let (cluster, world) = (Cluster::start(), World::empty());
+    let url = cluster.url().replace("/postgres", ",%2Fnowhere/absent");
+    let error = world.run(&format!("init --no-passphrase --store {url}")).exits(2).err;
+    crate::has(
+        &error,
+        "host 1: database \"absent\" does not exist; the last host: error connecting",
+    );
+}
+
+#[test]
 fn tls_checks_the_servers_certificate_and_name_and_a_plain_user_is_enough() {
     let (cluster, world) = (Cluster::stopped(), World::empty());
     for (name, subject) in [("server", "localhost"), ("stranger", "localhost"), ("client", "gate")]
