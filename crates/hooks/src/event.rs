@@ -88,7 +88,13 @@ impl Event {
             // It runs the hooks in Claude Code's settings too. Its own are what gate it.
             (ClaudeCode, _) if raw.is_from_cursor(name) => Self::Elsewhere,
             _ if ends_a_call(host, name) => {
-                Self::After(raw.key(), raw.status(), result(input).filter(|_| !raw.is_summary()))
+                let output = raw.cursor_output();
+                let is_summary = output.as_ref().is_some_and(|own| raw.is_summary(own));
+                Self::After(
+                    raw.key(),
+                    raw.status(output.as_ref()),
+                    result(input).filter(|_| !is_summary),
+                )
             }
             _ => return Err(EventError::Unknown(host, name.into())),
         })
@@ -187,14 +193,13 @@ impl Raw {
 
     /// Whether Cursor says only that one of its own tools found something. Taken for the result, that
     /// would show that nothing private was read.
-    fn is_summary(&self) -> bool {
+    fn is_summary(&self, output: &Value) -> bool {
         let tell = match self.text("tool_name") {
             Some("Grep") => "success",
             Some("Shell") => return false,
             _ => "content_length",
         };
-        self.cursor_mcp_tool().is_none()
-            && self.cursor_output().is_some_and(|own| own.get(tell).is_some())
+        self.cursor_mcp_tool().is_none() && output.get(tell).is_some()
     }
 
     fn cursor_mcp_tool(&self) -> Option<&str> {
@@ -214,9 +219,8 @@ impl Raw {
         Digest::labelled("remit/hook/v1", &[whole.as_bytes()])
     }
 
-    fn status(&self) -> Status {
-        let output = self.cursor_output();
-        let response = self.members.get("tool_response").or(output.as_ref());
+    fn status(&self, output: Option<&Value>) -> Status {
+        let response = self.members.get("tool_response").or(output);
         let said = |name| response?.get(name).filter(|value| !value.is_null());
         let is_set = |name| said(name) == Some(&Value::Bool(true));
         let has_error = self.host == Host::Gemini && said("error").is_some();

@@ -99,11 +99,13 @@ fn switched_off(host: Host, settings: &[(PathBuf, Document)]) -> Vec<String> {
         Host::Cursor => &[],
         Host::Gemini => &[(&["hooksConfig", "enabled"], false)],
     };
+    let in_force = |keys: &[&str]| {
+        settings.iter().find_map(|(path, document)| {
+            Some((path.display(), document.get(keys).ok().filter(|own| !own.is_null())?))
+        })
+    };
     let off = switches.iter().filter_map(|(keys, off)| {
-        let mut set = settings.iter().filter_map(|(path, document)| {
-            Some((path.display(), document.get(keys).ok()?.as_bool()?))
-        });
-        let (path, _) = set.next().filter(|(_, value)| value == off)?;
+        let (path, _) = in_force(keys).filter(|(_, value)| value == off)?;
         Some(format!("no hook runs while `{}` is {off} in {path}", keys.join(".")))
     });
     // Gemini joins the lists of all its files.
@@ -115,13 +117,10 @@ fn switched_off(host: Host, settings: &[(PathBuf, Document)]) -> Vec<String> {
         })
     });
     let bare = BARE_MODES.iter().filter(|_| host == Host::ClaudeCode).filter_map(|name| {
-        let mut set = settings.iter().filter_map(|(path, document)| {
-            Some((path.display(), document.get(&["env", name]).ok().filter(|own| !own.is_null())?))
-        });
         let is_on = |value: &Value| {
             !["", "0", "false", "no", "off"].contains(&value.to_string().trim_matches('"'))
         };
-        let (path, _) = set.next().filter(|(_, value)| is_on(value))?;
+        let (path, _) = in_force(&["env", name]).filter(|(_, value)| is_on(value))?;
         Some(format!("no hook runs while `env.{name}` is set in {path}"))
     });
     off.chain(listed).chain(bare).collect()

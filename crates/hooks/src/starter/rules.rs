@@ -1,5 +1,7 @@
 //! The rules and boundaries of a starter scope, which hooks apply.
 
+use std::path::PathBuf;
+
 use super::sandbox::{cargo_home, outermost};
 use super::stacks::Stack;
 use super::{Starter, Work, list, string};
@@ -209,6 +211,10 @@ pub(super) fn tables(starter: &Starter<'_>) -> Vec<String> {
         string(&outputs)
     );
     tables.extend(table(remark, "reads", &["claude:Read"], &terms));
+    let outputs =
+        starter.paths(["agent-tools", "terminals"].map(|own| cursor_project(starter).join(own)));
+    let remark = "# Cursor keeps long output here, and that of its terminals.\n";
+    tables.extend(confined(remark, "reads", &[("file_path", &["cursor:Read"])], &outputs));
     tables.extend(table(
         "# A hook sees a line's words, and not what a program then does. `remit run` confines that.\n",
         "executes",
@@ -251,4 +257,11 @@ pub(super) fn tables(starter: &Starter<'_>) -> Vec<String> {
 fn claude_project(starter: &Starter<'_>) -> String {
     let name = starter.project.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     starter.spelt(&host_folder(Host::ClaudeCode, starter.home).join("projects").join(name))
+}
+
+/// Where Cursor keeps them.
+fn cursor_project(starter: &Starter<'_>) -> PathBuf {
+    let path = starter.project.to_string_lossy();
+    let words = path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    host_folder(Host::Cursor, starter.home).join("projects").join(Vec::from_iter(words).join("-"))
 }

@@ -332,6 +332,24 @@ fn an_agent_can_read_the_output_that_was_put_aside_for_it_and_no_transcript() {
 }
 
 #[test]
+fn cursor_can_read_the_output_of_its_terminals_and_no_transcript() {
+    let (world, _) = start("review");
+    let mut own = world.path("project")[1..].replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    while own.contains("--") {
+        own = own.replace("--", "-");
+    }
+    for (file, expected) in [
+        (format!("{own}/terminals/7.txt"), "allow"),
+        (format!("{own}/agent-tools/a.txt"), "allow"),
+        (format!("{own}/agent-transcripts/7/7.jsonl"), OUT),
+        ("other/terminals/7.txt".into(), OUT),
+    ] {
+        let input = json!({ "file_path": world.path(&format!("user/.cursor/projects/{file}")) });
+        assert_eq!(world.hook(Cursor, &world.before(Cursor, "Read", input)), expected, "{file}");
+    }
+}
+
+#[test]
 fn a_refused_line_is_explained_by_its_unlisted_command() {
     let (world, _) = start("edit");
     expect_lines(&world, &[("git status && date", OUT)]);
