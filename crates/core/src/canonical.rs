@@ -26,7 +26,7 @@ pub(crate) fn of(value: &impl Serialize) -> serde_json::Result<String> {
         out: &out,
         members: Vec::with_capacity(16),
         objects: Vec::with_capacity(8),
-        spare: Vec::with_capacity(1024),
+        spare: Vec::new(),
     };
     // serde_json escapes strings exactly as the RFC requires.
     value.serialize(&mut Serializer::with_formatter(Pen(&out), sorter))?;
@@ -142,6 +142,7 @@ impl Formatter for Sorter<'_> {
                 return Err(io::Error::other("a key appears twice"));
             }
             self.spare.clear();
+            self.spare.reserve(text.len() - start + 1);
             for member in members {
                 self.spare.extend_from_slice(text.get(member.whole.clone()).unwrap_or_default());
                 self.spare.push(b',');

@@ -88,7 +88,7 @@ impl Shared {
     ) -> Result<T, GateError> {
         let came_after = self.snapshots.load(SeqCst);
         self.readers.fetch_add(1, SeqCst);
-        let mut ledger = self.idle()?;
+        let mut ledger = self.lock()?;
         let begun = match ledger.is_reading && self.snapshots.load(SeqCst) > came_after {
             true => Ok(()),
             false => {
@@ -104,7 +104,7 @@ impl Shared {
     }
 
     /// The ledger, with no transaction begun and so not to be read.
-    pub(crate) fn idle(&self) -> Result<MutexGuard<'_, Ledger>, GateError> {
+    pub(crate) fn lock(&self) -> Result<MutexGuard<'_, Ledger>, GateError> {
         self.ledger.lock().map_err(|_| GateError::Poisoned)
     }
 

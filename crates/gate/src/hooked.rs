@@ -33,7 +33,7 @@ struct Queued {
 impl Gate {
     /// See [`remit_store::Store::expect_one_call`]. A custodian's session must be closed in any case.
     pub fn expect_one_call(&self) -> Result<bool, GateError> {
-        let ledger = self.shared.idle()?;
+        let ledger = self.shared.lock()?;
         Ok(ledger.store.expect_one_call()? && ledger.key.is_in_memory())
     }
 
