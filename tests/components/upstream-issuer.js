@@ -17,7 +17,7 @@ const grants = [];
 const server = createServer((request, response) => {
   if (request.url === "/token" && settings.redirect) return response.writeHead(307, { location: settings.redirect }).end();
   const planted = settings.planted[request.url];
-  if (planted) return response.writeHead(planted.status).end(JSON.stringify(planted.body));
+  if (planted) return response.writeHead(planted.status, planted.headers).end(JSON.stringify(planted.body));
   return answer(request, response);
 });
 await once(server.listen(0, "127.0.0.1"), "listening");

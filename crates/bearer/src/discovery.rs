@@ -27,6 +27,15 @@ pub enum AddressError {
     Query,
 }
 
+/// Why there are no keys, and how long the issuer asked to be left alone.
+pub(crate) struct Unfetched(pub(crate) String, pub(crate) Option<Duration>);
+
+impl From<String> for Unfetched {
+    fn from(problem: String) -> Self {
+        Self(problem, None)
+    }
+}
+
 /// Reads the address of an issuer's keys.
 pub fn address(text: &str) -> Result<Url, AddressError> {
     let is_plain = |url: &Url| {
@@ -43,30 +52,31 @@ pub fn issuer_address(text: &str) -> Result<Url, AddressError> {
     Some(address(text)?).filter(|url| url.query().is_none()).ok_or(AddressError::Query)
 }
 
-pub(crate) async fn keys(issuer: &Issuer) -> Result<Vec<Key>, String> {
+pub(crate) async fn keys(issuer: &Issuer) -> Result<Vec<Key>, Unfetched> {
     let fetching = async {
         let url = match &issuer.jwks_uri {
             Some(url) => address(url).map_err(|error| error.to_string())?,
             None => discover(&issuer.issuer).await?,
         };
         let set = fetch(&client(&url)?, &url).await?;
-        jwk::usable(&set).map_err(|problem| format!("{url} {problem}"))
+        Ok(jwk::usable(&set).map_err(|problem| format!("{url} {problem}"))?)
     };
     let fetched = tokio::time::timeout(PATIENCE, fetching).await;
     fetched.map_err(|_| format!("{} did not answer in time", issuer.issuer))?
 }
 
 /// Finds the keys through the issuer's metadata.
-async fn discover(issuer: &str) -> Result<Url, String> {
+async fn discover(issuer: &str) -> Result<Url, Unfetched> {
     let own = issuer_address(issuer).map_err(|error| error.to_string())?;
     let (client, mut problems) = (client(&own)?, Vec::new());
     for url in remit_web::metadata_places(&own) {
-        match fetch(&client, &url).await.and_then(|metadata| keys_in(&metadata, issuer, &url)) {
-            Ok(keys) => return Ok(keys),
-            Err(problem) => problems.push(problem),
+        match fetch(&client, &url).await.and_then(|metadata| Ok(keys_in(&metadata, issuer, &url)?))
+        {
+            Err(Unfetched(problem, None)) => problems.push(problem),
+            found_or_busy => return found_or_busy,
         }
     }
-    Err(problems.join("; "))
+    Err(problems.join("; ").into())
 }
 
 fn keys_in(metadata: &Value, issuer: &str, from: &Url) -> Result<Url, String> {
@@ -88,16 +98,17 @@ fn client(url: &Url) -> Result<Client, String> {
     remit_web::client(url).build().map_err(|error| unreachable(url, error))
 }
 
-async fn fetch(client: &Client, url: &Url) -> Result<Value, String> {
+async fn fetch(client: &Client, url: &Url) -> Result<Value, Unfetched> {
     let request = client.get(url.clone()).header(header::ACCEPT, "application/json, */*");
     let response = request.send().await.map_err(|error| unreachable(url, error))?;
     if !response.status().is_success() {
-        return Err(format!("{url} answered {}", response.status()));
+        let wait = remit_web::retry_after(response.status(), response.headers());
+        return Err(Unfetched(format!("{url} answered {}", response.status()), wait));
     }
     let body = remit_web::body(response, DOCUMENT_BYTES).await;
     let body = body.map_err(|error| unreachable(url, error))?;
     let body = body.ok_or_else(|| format!("{url} sent more than {} MiB", DOCUMENT_BYTES >> 20))?;
-    json::parse(&body, Bounds::MESSAGE).map_err(|_| format!("{url} did not send JSON"))
+    Ok(json::parse(&body, Bounds::MESSAGE).map_err(|_| format!("{url} did not send JSON"))?)
 }
 
 fn unreachable(url: &Url, error: reqwest::Error) -> String {

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use remit_core::Issuer;
 
-use crate::discovery;
+use crate::discovery::{self, Unfetched};
 use crate::jwk::Key;
 
 /// How long keys are believed, and so how long one outlasts its withdrawal.
 const FRESH: Duration = Duration::from_secs(5 * 60);
-/// The pause after each fetch. Tokens that no key fits cause no more requests than this allows.
+/// The least pause after a fetch. Tokens that no key fits cause no more requests than this allows.
 const PAUSE: Duration = Duration::from_secs(5);
 
 /// An issuer, and the configured address of its keys.
@@ -25,6 +25,7 @@ pub(crate) struct Keyring(Mutex<HashMap<Place, Arc<Source>>>);
 struct Source {
     /// Apart from the fetch's lock, so that good tokens never wait for the issuer.
     known: Mutex<Option<(Instant, Arc<[Key]>)>>,
+    /// When the next may begin, and how the last went.
     last_fetch: tokio::sync::Mutex<Option<(Instant, Result<(), String>)>>,
 }
 
@@ -55,12 +56,19 @@ impl Source {
 
     async fn refresh(self: Arc<Self>, issuer: Issuer) -> Result<(), String> {
         let mut last = self.last_fetch.lock().await;
-        if let Some((_, outcome)) = last.as_ref().filter(|(ended, _)| ended.elapsed() < PAUSE) {
+        if let Some((_, outcome)) = last.as_ref().filter(|(next, _)| Instant::now() < *next) {
             return outcome.clone();
         }
         let fetched = discovery::keys(&issuer).await;
-        let outcome = fetched.map(|keys| *lock(&self.known) = Some((Instant::now(), keys.into())));
-        *last = Some((Instant::now(), outcome.clone()));
+        let (outcome, wait) = match fetched {
+            Ok(keys) => {
+                *lock(&self.known) = Some((Instant::now(), keys.into()));
+                (Ok(()), None)
+            }
+            Err(Unfetched(problem, wait)) => (Err(problem), wait),
+        };
+        *last =
+            Some((Instant::now() + wait.unwrap_or_default().clamp(PAUSE, FRESH), outcome.clone()));
         outcome
     }
 }

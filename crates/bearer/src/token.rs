@@ -6,8 +6,8 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use remit_core::json::{self, Bounds};
 use remit_core::{Issuer, Time};
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 
 use crate::jwk::{Algorithm, Key};
 use crate::{Access, Refused};
@@ -35,6 +35,7 @@ struct Header {
     alg: String,
     kid: Option<String>,
     typ: Option<String>,
+    #[serde(default, deserialize_with = "present")]
     crit: Option<IgnoredAny>,
 }
 
@@ -44,11 +45,13 @@ struct Claims {
     sub: Option<String>,
     aud: Option<Strings>,
     exp: Option<f64>,
+    #[serde(default, deserialize_with = "present")]
     nbf: Option<f64>,
     scope: Option<Strings>,
     scp: Option<Strings>,
     client_id: Option<String>,
     azp: Option<String>,
+    #[serde(default, deserialize_with = "present")]
     cnf: Option<IgnoredAny>,
 }
 
@@ -129,6 +132,11 @@ impl<'a> Token<'a> {
 fn part<T: DeserializeOwned>(text: &str) -> Option<T> {
     let value = json::parse(&BASE64.decode(text).ok()?, Bounds::MESSAGE).ok()?;
     value.is_object().then(|| serde_json::from_value(value).ok())?
+}
+
+/// For a member that restricts a token, so that `null` does not pass for its absence.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
 }
 
 fn each(strings: &Option<Strings>) -> impl Iterator<Item = &str> {

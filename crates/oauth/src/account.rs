@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use remit_core::{Digest, Grant, Name, OauthClient};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::issuer::{Issued, Issuer};
+use crate::issuer::{Issued, Issuer, REST};
 use crate::vault::{Access, Lock, Refresh, Tokens};
 use crate::{OauthError, Scopes, Vault};
 
@@ -80,6 +80,13 @@ impl Account {
         if let Some(access) = tokens.until(scopes, |own| own.renew_at) {
             return Ok(access);
         }
+        let rest = Duration::from_millis(
+            tokens.rests_until.saturating_sub(millis_from_now(Duration::ZERO)),
+        );
+        // One that is longer than any can be shows that the clock was set back.
+        if !rest.is_zero() && rest <= REST {
+            return tokens.until(scopes, |own| own.ends_at).ok_or(OauthError::Busy(rest));
+        }
         let issued = match self.client.grant {
             Grant::ClientCredentials => self
                 .issuer()
@@ -91,7 +98,14 @@ impl Account {
                 let access = tokens.keep(&issued, scopes);
                 lock.write(&tokens).map(|()| access)
             }
-            Err(error @ (OauthError::Unreachable(_) | OauthError::LoginNeeded)) => {
+            Err(
+                error
+                @ (OauthError::Busy(_) | OauthError::Unreachable(_) | OauthError::LoginNeeded),
+            ) => {
+                if let OauthError::Busy(wait) = error {
+                    tokens.rests_until = millis_from_now(wait);
+                    lock.write(&tokens)?;
+                }
                 tokens.until(scopes, |own| own.ends_at).ok_or(error)
             }
             Err(error) => Err(error),
@@ -156,7 +170,7 @@ impl Account {
 
     /// Every stored token, for the gate to watch for.
     pub fn secrets(&self) -> Result<Vec<SecretString>, OauthError> {
-        let Tokens { logins, access } = self.vault.read(self.id)?;
+        let Tokens { logins, access, .. } = self.vault.read(self.id)?;
         let logins = logins.into_iter().map(|login| login.token);
         Ok(logins.chain(access.into_iter().map(|access| access.token)).collect())
     }
@@ -167,7 +181,7 @@ impl Account {
         let lock = self.vault.lock(self.id)?;
         let tokens = self.vault.read(self.id);
         Ok(lock.remove()?.then(|| {
-            let (Tokens { logins, access }, issuer) = (tokens?, self.issuer()?);
+            let (Tokens { logins, access, .. }, issuer) = (tokens?, self.issuer()?);
             // Many issuers cannot end an access token, which then lasts until it expires.
             access.iter().for_each(|access| drop(issuer.revoke(&access.token)));
             logins.iter().map(|login| issuer.revoke(&login.token)).fold(Ok(()), Result::and)

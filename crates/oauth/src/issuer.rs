@@ -17,6 +17,8 @@ use crate::{OauthError, Scopes};
 
 /// How long one request may take.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// The longest `Retry-After` that is heeded, so that one wrong answer cannot lock a credential for days.
+pub(crate) const REST: Duration = Duration::from_secs(5 * 60);
 const ANSWER_BYTES: u64 = 256 << 10;
 /// What the gate can watch for. A shorter token would be found in ordinary text.
 const TOKEN_BYTES: std::ops::RangeInclusive<usize> = 8..=16 << 10;
@@ -215,6 +217,9 @@ fn fetch(request: RequestBuilder) -> Result<(StatusCode, Zeroizing<Vec<u8>>), Oa
     let response = request.header(ACCEPT, "application/json").timeout(PATIENCE).send();
     let response = response.map_err(unreachable)?;
     let (status, mut body) = (response.status(), Zeroizing::new(Vec::new()));
+    if let Some(wait) = remit_web::retry_after(status, response.headers()) {
+        return Err(OauthError::Busy(wait.min(REST)));
+    }
     response
         .take(ANSWER_BYTES + 1)
         .read_to_end(&mut body)

@@ -11,6 +11,7 @@ mod vault;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use account::{Account, Owner};
 pub use login::{Login, Paster};
@@ -28,6 +29,9 @@ pub enum OauthError {
     /// The issuer did not answer, or said that it cannot now.
     #[error("the issuer cannot be reached: {0}")]
     Unreachable(String),
+    /// The issuer asked to be left alone for this long.
+    #[error("the issuer is busy; try again in {} seconds", .0.as_millis().div_ceil(1000))]
+    Busy(Duration),
     /// The issuer's metadata or answer cannot be used.
     #[error("the issuer's {0}")]
     Unusable(&'static str),

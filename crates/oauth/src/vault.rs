@@ -43,10 +43,13 @@ impl Kind for Sealed {
 
 /// What is sealed in it.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Tokens {
     pub(crate) logins: Vec<Refresh>,
     pub(crate) access: Vec<Access>,
+    /// The Unix time, in milliseconds, before which a busy issuer is not asked.
+    #[serde(default)]
+    pub(crate) rests_until: u64,
 }
 
 #[derive(Serialize, Deserialize)]

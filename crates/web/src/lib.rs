@@ -5,11 +5,12 @@
 
 use std::error::Error;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use reqwest;
-use reqwest::Url;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::redirect::Policy;
+use reqwest::{StatusCode, Url};
 
 const AGENT: &str = concat!("remit/", env!("CARGO_PKG_VERSION"));
 const CONNECT: Duration = Duration::from_secs(10);
@@ -46,6 +47,15 @@ pub fn cause(error: reqwest::Error) -> String {
     let error: &dyn Error = &error.without_url();
     let causes = std::iter::successors(Some(error), |error| (*error).source());
     causes.last().unwrap_or(error).to_string()
+}
+
+/// How long a busy server asks to be left alone.
+pub fn retry_after(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
+    let is_busy =
+        [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE].contains(&status);
+    let value = headers.get(RETRY_AFTER).filter(|_| is_busy)?.to_str().ok()?;
+    let until = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until)
 }
 
 /// A response's whole body, or nothing once it is past a limit.

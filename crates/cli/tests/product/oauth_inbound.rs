@@ -177,6 +177,14 @@ fn issuer_audience_time_and_scope_are_each_checked() {
     ] {
         invalid(echo(&served, &signed(&mut issuer, &served, header, changes)), why);
     }
+    for (claim, why) in [("nbf", "not a signed JWT"), ("cnf", "bound to a key")] {
+        let claims =
+            json!({ "iss": issuer.url, "aud": resource, "exp": seconds() + 3600, claim: null });
+        invalid(
+            echo(&served, issuer.step("sign", json!({ "claims": claims })).as_str().unwrap()),
+            why,
+        );
+    }
     let good = signed(&mut issuer, &served, json!({}), json!({ "aud": ["other", resource] }));
     for algorithm in ["none", "HS256"] {
         let header = BASE64.encode(json!({ "alg": algorithm }).to_string());
@@ -297,4 +305,18 @@ fn a_change_of_issuers_is_not_taken_for_the_reversal_before_it() {
     world.sign("issuer add https://login.example --client robot -r work");
     world.audited();
     assert_eq!(world.text("all.jsonl").matches(r#""reverts":"sha256:"#).count(), 1);
+}
+
+#[test]
+fn an_issuer_that_asks_for_a_pause_gets_it() {
+    let (_world, mut issuer, served) = trusting();
+    let (token, place) =
+        (token(&mut issuer, &served, "robot"), "/.well-known/oauth-authorization-server");
+    let busy = json!({ "status": 429, "headers": { "retry-after": "300" } });
+    issuer.step("plant", json!({ "paths": { place: busy } }));
+    echo(&served, &token).is(503);
+    // Longer than the usual pause.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    echo(&served, &token).is(503);
+    assert_eq!(issuer.tell("requests"), json!(["/token", place]));
 }

@@ -173,6 +173,19 @@ fn an_issuer_that_is_busy_or_says_too_much_is_named_as_that() {
 }
 
 #[test]
+fn an_issuer_is_left_alone_for_as_long_as_it_asks_but_not_for_a_day() {
+    let mut estate = Estate::new("legacy", ROBOT, READS);
+    let busy = json!({ "status": 429, "headers": { "retry-after": "86400" }, "body": {} });
+    estate.issuer.step("set", json!({ "planted": { "/token": busy } }));
+    has(estate.world.run("call -r work s:read").exits(2).err, "try again in 300 seconds");
+    estate.issuer.step("set", json!({ "planted": {} }));
+    has(estate.world.run("call -r work s:read").exits(2).err, "the issuer is busy");
+    assert_eq!(estate.exchanges().len(), 0);
+    estate.world.env.extend(clock("+301"));
+    estate.world.run("call -r work s:read").exits(0);
+}
+
+#[test]
 fn a_lifetime_counts_however_its_number_is_written() {
     let mut estate = Estate::new("legacy", ROBOT, READS);
     for life in [json!(0), json!("0"), json!(0.0)] {
