@@ -104,7 +104,7 @@ server.on("request", async (incoming, outgoing) => {
   const { method, headers } = incoming;
   const body = method === "POST" ? Buffer.concat(await incoming.toArray()) : undefined;
   const message = body?.toString().startsWith("{") ? JSON.parse(body) : {};
-  const note = { method: message.method ?? method, tool: message.params?.name, headers };
+  const note = { method: message.method ?? method, tool: message.params?.name, about: message.params?.uri ?? message.params?.level ?? message.params?.requestId, headers };
   seen.push(note);
   if (state.planted?.method === note.method) {
     const { status, headers, body } = state.planted;

@@ -48,7 +48,7 @@ impl Shared {
         let asking = async || {
             let asked = timeout(DISCOVERY, self.part("error", "server/discover", None)).await;
             let Ok(error) = asked else { return Some(Value::Null) };
-            // The gate's own refusals and failures say nothing of the server's era.
+            // This is remembered, so the gate's own refusals and failures, which may pass, do not count.
             let error = error?;
             let is_telling = |code: i64| {
                 ![REFUSED, INTERNAL_ERROR].contains(&code) && !MODERN_ERRORS.contains(&code)

@@ -95,7 +95,8 @@ fn check(headers: &HeaderMap, method: &str, request: &Incoming) -> Result<(), Re
     Ok(())
 }
 
-/// A legacy server answers this with any error, or not at all.
+/// A legacy server answers this with any error, or not at all. The gate's own errors count as well, since a
+/// server that ends at an unknown method causes one, and nothing is remembered here.
 async fn discover(
     shared: &Arc<Shared>,
     in_use: Use,

@@ -136,7 +136,9 @@ impl Route {
 
     /// Tells a subscriber that its stream ends on purpose.
     fn end_subscription(&self) {
-        let result = json!({ "resultType": "complete", "_meta": { SUBSCRIPTION: self.id } });
+        let mut meta = protocol::own_meta();
+        meta.as_object_mut().map(|members| members.insert(SUBSCRIPTION.into(), self.id.clone()));
+        let result = json!({ "resultType": "complete", "_meta": meta });
         self.send(&protocol::result(&self.id, &result).to_string());
     }
 }

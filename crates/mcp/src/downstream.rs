@@ -119,44 +119,38 @@ impl Session {
         }
         let (id, result) =
             (message.get::<Value>("id").unwrap_or_default(), message.object("result"));
-        // Whatever it answers, since a result may arrive after its id was cancelled and used again.
-        let changed = result.as_ref().and_then(|result| {
-            self.own_tasks(&message, result).or_else(|| listing::private(&message, result))
-        });
         let mut may_show = true;
-        match (self.answered(&id), result) {
+        match (self.answered(&id), result.as_ref()) {
             (Some(Awaiting::Call(ticket)), result) => {
                 let (is_awaited, of) = (ticket.is_awaited(), ticket.result());
-                self.call_ended(*ticket, result.as_ref());
+                self.call_ended(*ticket, result);
                 may_show = self.may_show(of, &message);
                 is_awaited.then(|| self.flush());
             }
             (Some(Awaiting::Check(check)), _) => return self.checked(*check, &line),
             (Some(Awaiting::Survey(deliver)), _) => return drop(deliver.send(line)),
             (Some(Awaiting::Handshake), result) => {
-                let result = result.unwrap_or_default();
-                lock(&self.listing).greet(&result);
-                self.greeted(result.object("serverInfo"));
+                lock(&self.listing).greet(result.unwrap_or(&Shallow::default()));
+                self.greeted(result.and_then(|result| result.object("serverInfo")));
                 lock(&self.open).stop_awaiting_handshake();
             }
             (Some(Awaiting::Discovery), Some(result)) => {
                 let is_bridged = lock(&self.bridge).is_probing();
-                is_bridged.then(|| lock(&self.listing).greet(&result));
-
+                is_bridged.then(|| lock(&self.listing).greet(result));
                 is_bridged.then(|| lock(&self.survey).begin());
                 self.greeted(result.object("_meta").and_then(|own| own.object(meta::SERVER)));
             }
             (Some(Awaiting::TaskStatus), Some(result)) => {
-                self.task_news(&result);
-                may_show = self.may_show(self.task_of(&result), &result);
+                self.task_news(result);
+                may_show = self.may_show(self.task_of(result), result);
             }
             (Some(Awaiting::TaskResult(task)), result) => {
-                self.task_ended(task, status(result.as_ref()));
+                self.task_ended(task, status(result));
                 let of = lock(&self.open).result_of(task);
                 may_show = self.may_show(of, &message);
             }
             (Some(Awaiting::Tools), Some(result)) if result.raw("tools").is_some() => {
-                return self.to_client(self.filtered(&id, &message, &result));
+                return self.to_client(self.filtered(&id, &message, result));
             }
             // Its request was cancelled, so nothing would filter or scan it.
             (None, result) if result.is_some() || !id.is_null() => return,
@@ -166,6 +160,9 @@ impl Session {
             let problem = "the call was made, but the gate could not log what its result holds, so the result is withheld. Do not repeat the call; tell the user";
             return self.answer(&failure(&id, problem));
         }
+        let changed = result.and_then(|result| {
+            self.own_tasks(&message, &result).or_else(|| listing::private(&message, &result))
+        });
         self.to_client(changed.unwrap_or(line));
     }
 

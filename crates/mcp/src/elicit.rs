@@ -56,6 +56,7 @@ pub(crate) fn input_required(request: &Value, asked: &Refusal) -> Option<Value> 
     let brought = REPEAT.into_iter().filter_map(|key| Some((key.into(), params.get(key)?.clone())));
     Some(json!({
         "resultType": "input_required",
+        "_meta": protocol::own_meta(),
         "inputRequests": { OWN: { "method": "elicitation/create", "params": elicitation(asked)? } },
         "requestState": format!("{OWN}:{}", Value::Object(brought.collect())),
     }))
@@ -106,13 +107,14 @@ impl Session {
     /// Lets the client put away what it shows of a link. `is_answered` is about the request.
     pub(crate) fn withdraw(&self, offer: Option<Offer>, is_answered: bool) {
         let Some(Offer(id)) = offer else { return };
-        let (method, params) = match lock(&self.open).finish_offer(&id) {
-            None => ("notifications/cancelled", json!({ "requestId": id })),
-            Some(Choice::Opened) if is_answered => {
-                ("notifications/elicitation/complete", json!({ "elicitationId": id }))
-            }
+        let news = match lock(&self.open).finish_offer(&id) {
+            None => protocol::cancellation(&id.into()),
+            Some(Choice::Opened) if is_answered => protocol::notification(
+                "notifications/elicitation/complete",
+                &json!({ "elicitationId": id }),
+            ),
             Some(_) => return,
         };
-        self.answer(&protocol::notification(method, &params));
+        self.answer(&news);
     }
 }

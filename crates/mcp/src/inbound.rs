@@ -196,7 +196,9 @@ fn sort_message(message: Value, server: &Name, bytes: usize) -> Inbound {
         ),
         (Some(method), Some(caller), true) => match split(method.to_owned(), message, server) {
             Ok((call, envelope)) => Inbound::Call(caller, Action::Call(call), envelope),
-            Err(problem) => Inbound::Unreadable(problem, vec![caller]),
+            Err(problem) => {
+                Inbound::Unreadable(problem, vec![Caller { form: Form::ParamsError, ..caller }])
+            }
         },
     }
 }

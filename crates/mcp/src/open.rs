@@ -13,6 +13,8 @@ use crate::elicit::Choice;
 pub(crate) struct Open {
     /// By canonical id, in which 1 and 1.0 meet and "1" stays apart.
     requests: HashMap<String, (Value, Awaiting)>,
+    /// The latest ids that were cancelled after they were sent. Their answers may still come.
+    abandoned: VecDeque<String>,
     tasks: VecDeque<(Digest, Ticket)>,
     /// The latest tasks that calls through this gateway began, ended or not.
     begun: VecDeque<(Digest, Option<Awaited>)>,
@@ -65,6 +67,8 @@ impl Open {
         } else if self.requests.contains_key(&key) {
             // Its answer would be taken for the other request's, and logged as that one's outcome.
             Err("another request with this id is still open".into())
+        } else if self.abandoned.contains(&key) {
+            Err("a request with this id was cancelled, and may still be answered".into())
         } else if self.requests.len() >= OPEN_REQUESTS {
             Err(format!("{OPEN_REQUESTS} requests are already open"))
         } else {
@@ -80,6 +84,14 @@ impl Open {
 
     pub(crate) fn finish(&mut self, id: &Value) -> Option<Awaiting> {
         self.requests.remove(&canonical::to_string(id)).map(|(_, awaiting)| awaiting)
+    }
+
+    /// Closes a request that the server has been sent, and keeps its id from being used again.
+    pub(crate) fn abandon(&mut self, id: &Value) -> Option<Awaiting> {
+        let (key, (_, awaiting)) = self.requests.remove_entry(&canonical::to_string(id))?;
+        self.abandoned.push_front(key);
+        self.abandoned.truncate(OPEN_REQUESTS);
+        Some(awaiting)
     }
 
     pub(crate) fn awaits_handshake(&self) -> bool {

@@ -75,7 +75,7 @@ impl Session {
                         (Status::NotSent, "The call was not sent.")
                     }
                     Failure::Refused(_) => (Status::Failed, "The call was refused."),
-                    Failure::Unknown(_) => (
+                    Failure::Silent(_) | Failure::Unknown(_) => (
                         Status::Unknown,
                         "The call may or may not have had its effect, so ask the user before repeating it.",
                     ),

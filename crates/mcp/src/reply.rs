@@ -2,7 +2,7 @@
 
 use remit_core::Reason;
 use remit_upstream::protocol;
-use remit_upstream::protocol::code::{INVALID_REQUEST, PARSE_ERROR, REFUSED};
+use remit_upstream::protocol::code::{INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, REFUSED};
 use serde_json::{Value, json};
 
 /// Someone who waits for an answer.
@@ -20,6 +20,7 @@ pub(crate) enum Form {
         modern: bool,
     },
     Error,
+    ParamsError,
     ParseError,
 }
 
@@ -32,10 +33,12 @@ impl Caller {
                     json!({ "content": [{ "type": "text", "text": text }], "isError": true });
                 if let (true, Some(members)) = (modern, result.as_object_mut()) {
                     members.insert("resultType".into(), "complete".into());
+                    members.insert("_meta".into(), protocol::own_meta());
                 }
                 return protocol::result(&self.id, &result);
             }
             (Form::ParseError, _) => PARSE_ERROR,
+            (Form::ParamsError, _) => INVALID_PARAMS,
             (Form::Error, Reason::MalformedCall) => INVALID_REQUEST,
             (Form::Error, _) => REFUSED,
         };

@@ -79,7 +79,7 @@ impl Session {
             return;
         }
         // No answer need come now, and the server may have acted already.
-        if let Some(Awaiting::Call(ticket)) = open.finish(id) {
+        if let Some(Awaiting::Call(ticket)) = open.abandon(id) {
             self.outcome(*ticket, Status::Unknown);
         }
         drop(open);

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::Failure;
 use crate::events::{Bookmark, Event, Events};
-use crate::link::{Link, broke, silent};
+use crate::link::{Link, broke};
 
 /// How many messages of the largest size may be arriving at once.
 const LARGEST_AT_ONCE: usize = 4;
@@ -82,7 +82,7 @@ impl<'a> Body<'a> {
                 None => {}
             }
             let chunk = timeout(self.patience, self.response.chunk()).await;
-            let chunk = chunk.map_err(|_| Stop::Limit(silent(self.patience)))?;
+            let chunk = chunk.map_err(|_| Stop::Limit(Failure::Silent(self.patience)))?;
             match (chunk.map_err(|error| Stop::Ended(broke(error)))?, &mut self.events) {
                 (Some(chunk), Some(events)) => self.ready.extend(events.feed(&chunk, bookmark)),
                 (Some(chunk), None) if self.whole.len() + chunk.len() > limit => {

@@ -12,8 +12,8 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
-use crate::link::{Link, PATIENCE, ended, lock, silent};
-use crate::{Failure, Heard, OPEN_REQUESTS, Remote, tools};
+use crate::link::{Link, PATIENCE, ended, lock};
+use crate::{Failure, Heard, OPEN_REQUESTS, Remote, protocol, tools};
 
 /// Servers often close an idle connection after five seconds. A call that crossed that close would
 /// have an unknown outcome.
@@ -152,10 +152,12 @@ impl Outbox {
     ) -> Result<(), Failure> {
         let (done, result) = mpsc::channel();
         self.runtime.spawn(async move {
-            done.send(timeout(PATIENCE, work).await.unwrap_or(Err(silent(PATIENCE)))).is_ok()
+            done.send(timeout(PATIENCE, work).await.unwrap_or(Err(Failure::Silent(PATIENCE))))
+                .is_ok()
         });
         result.recv().unwrap_or(Err(ended())).map_err(|failure| match failure {
             Failure::Refused(problem) | Failure::Unknown(problem) => Failure::NotSent(problem),
+            Failure::Silent(_) => Failure::NotSent(failure.to_string()),
             unsent @ (Failure::Credentials(_) | Failure::NotSent(_) | Failure::Changed) => unsent,
         })
     }
@@ -189,13 +191,19 @@ impl Outbox {
             });
             return Ok(());
         };
-        if post.method == "initialize" {
+        let is_greeting = post.method == "initialize";
+        if is_greeting {
+            lock(&link.session).renewals.forget();
             self.ahead = Some(Wait(finish, Instant::now() + PATIENCE));
         }
         let (key, is_modern, is_lasting) = (key(&id), post.is_modern, post.is_lasting());
         let task = self.runtime.spawn(async move {
             let answer = link.request(post).await;
             drop(running);
+            if matches!(answer, Err(Failure::Silent(_))) && !is_modern && !is_greeting {
+                // The client is about to hear of the silence, so a failure here adds nothing.
+                let _ = link.notify(&protocol::cancellation(&id)).await;
+            }
             link.tell(answer.map_or_else(|failure| Heard::Unanswered(id, failure), Heard::Message))
                 .await;
             drop(permit);

@@ -4,9 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use remit_core::limits;
-use remit_web::reqwest::header::{
-    ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE,
-};
+use remit_web::reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, WWW_AUTHENTICATE};
 use remit_web::reqwest::{Method, Response, StatusCode};
 use serde_json::{Value, json};
 
@@ -15,11 +13,12 @@ use crate::events::Bookmark;
 use crate::link::{Link, PATIENCE, SILENCE, lock};
 use crate::protocol::code::HEADER_MISMATCH;
 use crate::protocol::{self, SESSION_HEADER};
+use crate::renewal::STANDING;
 use crate::session::pause;
 use crate::tools::{self, Tools};
 use crate::{Failure, Headers, Heard};
 
-/// Requests that change nothing, and so may be sent again with a fresh token.
+/// Requests that change nothing. Like the standing ones, they may be sent again with a fresh token.
 const HARMLESS: [&str; 8] = [
     "initialize",
     "server/discover",
@@ -109,6 +108,9 @@ impl Link {
         if is_greeting {
             lock(&self.session).greeted(&post.body, &line);
         }
+        if STANDING.contains(&post.method.as_str()) && !post.is_modern {
+            lock(&self.session).renewals.note(&post.body, &line);
+        }
         if post.method != "tools/list" || !post.is_modern {
             return Ok(line);
         }
@@ -129,6 +131,11 @@ impl Link {
     pub(crate) async fn ask(self: &Arc<Self>, message: &Value) -> Result<Value, Failure> {
         let post = self.post(message, self.credentials().await?)?;
         Ok(serde_json::from_slice(&self.request(post).await?).unwrap_or_default())
+    }
+
+    /// A notification of the connection's own.
+    pub(crate) async fn notify(self: &Arc<Self>, message: &Value) -> Result<(), Failure> {
+        self.deliver(self.post(message, self.credentials().await?)?).await
     }
 
     /// Reads the server's list of tools as far as one that a call names, to learn its marks.
@@ -156,7 +163,7 @@ impl Link {
     }
 
     async fn transmit(self: &Arc<Self>, post: &mut Post) -> Result<Response, Failure> {
-        let is_harmless = HARMLESS.contains(&post.method.as_str());
+        let is_harmless = HARMLESS.iter().chain(&STANDING).any(|own| *own == post.method);
         let mut may_repeat = is_harmless;
         loop {
             let body = if is_harmless { post.body.clone() } else { std::mem::take(&mut post.body) };
@@ -274,8 +281,8 @@ impl Link {
             (response.status(), |name| response.headers().get(name)?.to_str().ok());
         let lacks_scope =
             header(WWW_AUTHENTICATE).is_some_and(|own| own.contains("insufficient_scope"));
-        let wait = header(RETRY_AFTER).and_then(|seconds| seconds.parse::<u32>().ok());
-        let wait = wait.map(|seconds| format!(", and asks for a wait of {seconds} seconds"));
+        let wait = remit_web::retry_after(status, response.headers());
+        let wait = wait.map(|wait| format!(", and asks for a wait of {} seconds", wait.as_secs()));
         let meaning = match status.as_u16() {
             401 if self.remote.credentials.is_some() => {
                 ": it does not accept the gate's credentials"
@@ -287,9 +294,8 @@ impl Link {
             404 | 405 if post.method == "initialize" => {
                 ": the address is wrong, or is one for HTTP+SSE, which is not supported"
             }
-            429 | 503 => wait.as_deref().unwrap_or_default(),
             300..=399 => ", a redirect, which is never followed",
-            _ => "",
+            _ => wait.as_deref().unwrap_or_default(),
         };
         let problem = format!("the server answered with HTTP status {}{meaning}", status.as_u16());
         match status.as_u16() {

@@ -16,6 +16,7 @@ mod tools;
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use connection::{Closer, Inbox, Outbox};
 use remit_web::reqwest::Url;
@@ -72,6 +73,9 @@ pub enum Failure {
     /// The server said that it would not act on it.
     #[error("{0}")]
     Refused(String),
+    /// The server may or may not have acted on it, and may still be at work.
+    #[error("the server was silent for {} seconds", .0.as_secs())]
+    Silent(Duration),
     /// The server may or may not have acted on it.
     #[error("{0}")]
     Unknown(String),

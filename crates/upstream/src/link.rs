@@ -80,7 +80,7 @@ impl Link {
                 Err(Failure::NotSent(format!("the server cannot be reached: {}", cause(error))))
             }
             Ok(Err(error)) => Err(broke(error)),
-            Err(_) => Err(silent(patience)),
+            Err(_) => Err(Failure::Silent(patience)),
         }
     }
 
@@ -92,10 +92,6 @@ impl Link {
 
 pub(crate) fn broke(error: reqwest::Error) -> Failure {
     Failure::Unknown(format!("the connection to the server broke: {}", cause(error)))
-}
-
-pub(crate) fn silent(patience: Duration) -> Failure {
-    Failure::Unknown(format!("the server was silent for {} seconds", patience.as_secs()))
 }
 
 pub(crate) fn ended() -> Failure {

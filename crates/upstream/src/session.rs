@@ -98,8 +98,17 @@ impl Link {
             return Err(Failure::Changed);
         }
 
-        self.deliver(self.post(&protocol::initialized(), self.credentials().await?)?).await?;
+        self.notify(&protocol::initialized()).await?;
         lock(&self.session).is_lost = false;
+        let standing = lock(&self.session).renewals.standing();
+        for request in standing {
+            // A resource may be gone by now, which must not hold up the client's request.
+            if !self.ask(&request).await.is_ok_and(|answer| answer.get("result").is_some()) {
+                let problem =
+                    "the server's new session did not take a subscription or the log level";
+                self.tell(Heard::Trouble(problem.into())).await;
+            }
+        }
         Ok(())
     }
 

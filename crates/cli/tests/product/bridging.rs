@@ -119,8 +119,8 @@ fn the_client_gets_a_greeting_pings_and_news_as_its_era_has_them() {
     world.grant("work", "[[reads]]\ntool = 's:*'");
     assert_eq!(gateway.next()["method"], "notifications/tools/list_changed");
     assert_eq!(text(&gateway.ask(call(3, "hidden", json!({})))), "found");
-    scripted::refused(
-        &gateway.ask(r#"{"id":4,"method":"tools/call","params":{"name":"read","Name":"write"}}"#),
+    has(
+        &gateway.ask(r#"{"id":4,"method":"tools/call","params":{"name":"read","Name":"write"}}"#)["error"],
         "MALFORMED_CALL",
     );
     world.sign("revoke --tool-version s:*@1.0.0");

@@ -144,6 +144,7 @@ fn an_answer_that_crosses_its_cancellation_is_dropped() {
     let mut gateway = world.gateway("");
     gateway.ask(call("late", "hold", json!({})));
     gateway.send(cancel("late"));
+    has(&gateway.ask(request("late", "ping", json!({})))["error"], "may still be answered");
     assert_eq!(gateway.ask(call(2, "release", json!({})))["id"], 2);
     assert_eq!(gateway.close().2, [""; 0]);
 }

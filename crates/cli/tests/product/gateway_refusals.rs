@@ -198,3 +198,24 @@ fn presented_instructions_come_from_a_file() {
         has(gateway.close().1, "exactly the signed text");
     }
 }
+
+#[test]
+fn a_call_that_does_not_fit_its_schema_gets_a_protocol_error() {
+    let world = World::with(RULES);
+    let mut gateway = world.gateway("");
+    for params in [json!({}), json!([]), json!({ "name": "echo", "arguments": 1 })] {
+        let error = &gateway.ask(request(1, "tools/call", params))["error"];
+        assert_eq!(
+            (&error["code"], &error["data"]["reason"]),
+            (&json!(-32602), &json!("MALFORMED_CALL"))
+        );
+    }
+}
+
+#[test]
+fn a_modern_refusal_says_who_gave_it() {
+    let world = World::with(RULES);
+    let answer = world.gateway("").ask(crate::remote::modern(call(1, "secret", json!({}))));
+    refused(&answer, "ACTION_NOT_IN_SCOPE");
+    assert_eq!(answer["result"]["_meta"]["io.modelcontextprotocol/serverInfo"]["name"], "remit");
+}

@@ -6,7 +6,7 @@ use crate::real_clients::{Sdk, direct, refused, step, tools, works};
 use crate::remote::{Peer, hello, modern, text};
 use crate::scripted::{self, call, cancel, request};
 use crate::wire::{Wire, eventually};
-use crate::world::{REMIT, Ran, World};
+use crate::world::{REMIT, Ran, World, clock};
 use crate::{component, has};
 
 const RULES: &str = "[[reads]]\ntool = ['s:read', 's:route', 's:wait', 's:big', 's:leak']
@@ -175,6 +175,11 @@ fn each_failure_is_logged_as_what_it_was_and_no_call_is_sent_twice() {
             "a wait of 20 seconds",
             "failed",
         ),
+        (
+            json!({ "status": 503, "headers": { "retry-after": "Fri, 01 Jan 2100 00:00:00 GMT" } }),
+            "asks for a wait of",
+            "unknown",
+        ),
         (json!({ "status": 401 }), "it wants a credential", "failed"),
         (
             json!({ "status": 307, "headers": { "location": elsewhere.url } }),
@@ -280,6 +285,56 @@ fn a_renewed_session_takes_no_answer_to_the_old_one() {
     let ended = ask(&mut gateway, answer(&new, "decline"));
     assert_eq!(ended["id"], "new");
     has(text(&ended), "declined");
+}
+
+#[test]
+fn a_renewed_session_has_the_old_ones_subscriptions_and_log_level() {
+    let world = World::initialised();
+    let mut server = Peer::server(&world, "everything");
+    world.grant("work", &format!("[servers.s]\nurl = '{}'\n[[reads]]\ntool = 's:*'", server.url));
+    let mut gateway = world.greeted("s");
+    let mut ask = |method, params| {
+        gateway.send(request(1, method, params));
+        std::iter::repeat_with(|| gateway.next()).find(|heard| heard["id"] == 1).unwrap()
+    };
+    ask("logging/setLevel", json!({ "level": "error" }));
+    assert!(ask("logging/setLevel", json!({ "level": "loud" }))["error"].is_object());
+    let (on, off) = ("resources/subscribe", "resources/unsubscribe");
+    for (method, uri) in [(on, "a:kept"), (on, "a:left"), (off, "a:left")] {
+        assert_eq!(ask(method, json!({ "uri": uri }))["result"], json!({}));
+    }
+    server.step("restart", json!({ "version": "any" }));
+    eventually("the session is renewed", || ask("ping", json!({}))["result"].is_object());
+    let mut about =
+        |method| Value::from_iter(server.seen(method).iter().map(|note| note["about"].clone()));
+    assert_eq!(about("logging/setLevel"), json!(["error", "loud", "error"]));
+    assert_eq!(about("resources/subscribe"), json!(["a:kept", "a:left", "a:kept"]));
+}
+
+#[test]
+fn a_call_that_is_given_up_after_a_long_silence_is_cancelled_at_the_server() {
+    let (mut world, mut server) = fronting("legacy");
+    world.write("clock", "+0");
+    let [preload, ..] = clock("");
+    let (file, uncached) =
+        (("FAKETIME_TIMESTAMP_FILE", world.path("clock")), ("FAKETIME_NO_CACHE", "1".into()));
+    world.env.extend(
+        [file, uncached].map(|(name, value)| (name.into(), value)).into_iter().chain([preload]),
+    );
+    let (mut gateway, mut waiting) = (world.greeted("s"), call("slow", "wait", json!({})));
+    waiting["params"]["_meta"] = json!({ "progressToken": "p" });
+    assert_eq!(gateway.ask(waiting)["method"], "notifications/progress");
+    let mut minutes = 0;
+    // The gateway looks at its clock when it has something to do.
+    eventually("it gives up", || {
+        minutes += 31;
+        world.write("next", format!("+{minutes}m"));
+        std::fs::rename(world.path("next"), world.path("clock")).unwrap();
+        let heard = gateway.ask(request(minutes, "ping", json!({})));
+        heard["id"] == "slow" && heard.to_string().contains("silent for 1800 seconds")
+    });
+    assert!(server.seen("notifications/cancelled").iter().any(|note| note["about"] == "slow"));
+    eventually("the tool stops", || server.tell("waiting") == 0);
 }
 
 #[test]

@@ -91,7 +91,12 @@ pub fn result(id: &Value, result: &Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "result": result })
 }
 
-/// An answer that is one.
+/// The `_meta` of a modern result that remit gives in a server's place.
+pub fn own_meta() -> Value {
+    json!({ meta::SERVER: { "name": "remit", "version": env!("CARGO_PKG_VERSION") } })
+}
+
+/// An answer that is an error.
 pub fn error(id: &Value, code: i64, message: &str) -> Value {
     failed(id, &json!({ "code": code, "message": message }))
 }

@@ -7,15 +7,12 @@ use anyhow::Result;
 use remit_core::json::{self, Bounds};
 use remit_core::{Parameter, ProgramPin, Reason, SCRIPT_SERVER, Verdict};
 use remit_gate::read_instructions;
+use remit_mcp::protocol::{self, LEGACY, MODERN, code, meta};
 use serde_json::{Map, Value, json};
 
 use super::runner::{Ended, Runner, already, pins};
 use crate::commands::check::next_line;
 use crate::{Exit, terminal};
-
-const MODERN: &str = "2026-07-28";
-/// The newest first, which a client gets if it asks for none of these.
-const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
 /// A JSON-RPC code and its message.
 type Failure = (i64, String);
@@ -36,12 +33,14 @@ pub(super) fn serve(runner: &Runner) -> Result<Exit> {
                 }
                 _ => continue,
             },
-            Ok(_) => (Value::Null, Err((-32600, "a message must be one object".into()))),
-            Err((id, problem)) => (id.clone(), Err((-32700, problem.clone()))),
+            Ok(_) => {
+                (Value::Null, Err((code::INVALID_REQUEST, "a message must be one object".into())))
+            }
+            Err((id, problem)) => (id.clone(), Err((code::PARSE_ERROR, problem.clone()))),
         };
         let reply = match result {
-            Ok(result) => remit_mcp::protocol::result(&id, &result),
-            Err((code, message)) => remit_mcp::protocol::error(&id, code, &message),
+            Ok(result) => protocol::result(&id, &result),
+            Err((code, message)) => protocol::error(&id, code, &message),
         };
         writeln!(io::stdout().lock(), "{reply}")?;
     }
@@ -67,11 +66,12 @@ fn answer(runner: &Runner, method: &Value, params: &Value) -> Result<Value, Fail
         }
         "server/discover" => json!({
             "supportedVersions": [MODERN], "capabilities": { "tools": {} }, "ttlMs": 0,
-            "cacheScope": "private", "_meta": { "io.modelcontextprotocol/serverInfo": info },
+            "cacheScope": "private",
         }),
         "ping" => json!({}),
         "tools/list" => {
-            let tools = list(runner).map_err(|error| (-32603, unavailable(&error)))?;
+            let tools =
+                list(runner).map_err(|error| (code::INTERNAL_ERROR, unavailable(&error)))?;
             json!({ "tools": tools, "ttlMs": 0, "cacheScope": "private" })
         }
         "tools/call" => {
@@ -80,16 +80,20 @@ fn answer(runner: &Runner, method: &Value, params: &Value) -> Result<Value, Fail
                 Some(given) => given.as_object().cloned(),
             };
             let (name, arguments) = (params.get("name").and_then(Value::as_str).zip(arguments))
-                .ok_or((-32602, "a call needs a name, and an object of arguments".into()))?;
+                .ok_or((
+                    code::INVALID_PARAMS,
+                    "a call needs a name, and an object of arguments".into(),
+                ))?;
             let said = call(runner, name, arguments).unwrap_or_else(|own| Err(unavailable(&own)));
             let (Ok(text) | Err(text)) = &said;
             json!({ "content": [{ "type": "text", "text": text }], "isError": said.is_err() })
         }
-        _ => return Err((-32601, "Method not found".into())),
+        _ => return Err((code::METHOD_NOT_FOUND, "Method not found".into())),
     };
-    let is_modern = params.pointer("/_meta/io.modelcontextprotocol~1protocolVersion").is_some();
+    let is_modern = params.get("_meta").is_some_and(|own| own.get(meta::VERSION).is_some());
     if let (true, Some(members)) = (is_modern, result.as_object_mut()) {
         members.insert("resultType".into(), "complete".into());
+        members.insert("_meta".into(), json!({ meta::SERVER: info }));
     }
     Ok(result)
 }
