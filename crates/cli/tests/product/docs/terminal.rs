@@ -7,11 +7,13 @@ use std::sync::mpsc::{Receiver, channel};
 use crate::wire::eventually;
 
 const PROMPT: &str = "<ready>";
-const PASSPHRASE: &str = "a few words";
+pub(super) const PASSPHRASE: &str = "a few words";
 /// How each question ends, what is typed, and what of that shows.
-const ANSWERS: [(&str, &str, &str); 5] = [
+const ANSWERS: [(&str, &str, &str); 7] = [
     ("[y/N] ", "y", "y\n"),
     ("signing key: ", PASSPHRASE, "\n"),
+    ("User PIN: ", PASSPHRASE, "\n"),
+    (" token: ", PASSPHRASE, "\n"),
     ("Again: ", PASSPHRASE, "\n"),
     ("the review.\n> ", "", "\n"),
     ("Passphrase: ", PASSPHRASE, "\n"),
@@ -47,14 +49,24 @@ impl Terminal {
         self.read(is_enough)
     }
 
+    /// Presses Ctrl-C.
+    pub(super) fn interrupt(&mut self) {
+        self.child.stdin.as_ref().unwrap().write_all(b"\x03").unwrap();
+        self.read(|_| false);
+    }
+
     fn enter(&mut self, line: &str) {
+        println!("{line}");
         writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
     fn read(&mut self, is_enough: impl Fn(&str) -> bool) -> String {
         let mut screen = Vec::new();
         eventually("the command ends", || {
-            screen.extend(self.bytes.try_iter().filter(|byte| *byte != b'\r'));
+            let new = Vec::from_iter(self.bytes.try_iter().filter(|byte| *byte != b'\r'));
+            // Shown only if the test fails, when it tells where a command hung.
+            print!("{}", String::from_utf8_lossy(&new));
+            screen.extend(new);
             let text = String::from_utf8_lossy(&screen).into_owned();
             if let Some((_, typed, shown)) = ANSWERS.iter().find(|(end, ..)| text.ends_with(end)) {
                 self.enter(typed);

@@ -3,7 +3,7 @@
 mod clients;
 mod drift;
 mod evidence;
-mod provider;
+pub(crate) mod provider;
 mod relaying;
 mod signed;
 

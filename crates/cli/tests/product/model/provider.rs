@@ -18,8 +18,8 @@ pub(super) const STREAM: &str =
 
 type Script = Box<dyn FnMut(&Heard, &mut TcpStream) + Send>;
 
-pub(super) struct Provider {
-    pub(super) url: String,
+pub(crate) struct Provider {
+    pub(crate) url: String,
     heard: Receiver<Heard>,
     script: Arc<Mutex<Script>>,
 }
@@ -32,7 +32,7 @@ pub(super) struct Heard {
 
 impl Provider {
     /// It answers as version `small-1`.
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let script: Arc<Mutex<Script>> = Arc::new(Mutex::new(Box::new(|_, _| {})));
@@ -58,7 +58,7 @@ impl Provider {
         self.does(move |_, stream| drop(stream.write_all(answer.as_bytes())));
     }
 
-    pub(super) fn serves(&self, version: &'static str) {
+    pub(crate) fn serves(&self, version: &'static str) {
         self.does(move |heard, stream| {
             drop(stream.write_all(heard.answer(version, version).as_bytes()))
         });

@@ -36,7 +36,7 @@ fn refused(ran: Ran, reason: &str) -> serde_json::Value {
 }
 
 /// Its port, and the head of each request that it gets. The world trusts its certificate.
-fn server(world: &mut World) -> (u16, Receiver<String>) {
+pub(crate) fn server(world: &mut World) -> (u16, Receiver<String>) {
     let make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=localhost -keyout key.pem -out cert.pem \
                 -addext subjectAltName=DNS:localhost,DNS:api.example.test -addext basicConstraints=critical,CA:FALSE";
     Ran::of(world.command("openssl").args(make.split_whitespace()), b"").exits(0);
@@ -62,6 +62,7 @@ fn server(world: &mut World) -> (u16, Receiver<String>) {
             let (status, body) = match path.as_str() {
                 "/silent" => continue,
                 "/moved" => ("302 Found\r\nlocation: /elsewhere", String::new()),
+                "/users/7" => ("200 OK", r#"{"name": "seven"}"#.into()),
                 "/huge" => ("200 OK", "x".repeat(5 << 20)),
                 "/leak" => ("200 OK", network::SECRET.into()),
                 _ => ("200 OK", format!("served {path}")),

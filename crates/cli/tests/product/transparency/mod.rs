@@ -3,7 +3,7 @@
 mod clocks;
 mod erasure;
 mod faults;
-mod outsiders;
+pub(crate) mod outsiders;
 mod protocol;
 mod restoring;
 mod tiles;

@@ -66,7 +66,7 @@ pub(super) fn ask(url: &str, body: &[u8]) -> Reply {
     Reply::to(if body.is_empty() { client.get(url) } else { client.post(url).body(body.to_vec()) })
 }
 
-pub(super) enum Answer {
+pub(crate) enum Answer {
     Says(u16, String, Vec<u8>),
     HangsUp,
     /// Sends a byte now and then, for as long as anyone listens.
@@ -85,14 +85,14 @@ pub(super) type Manner = Arc<dyn Fn(&str, &[u8]) -> Answer + Send + Sync>;
 type Asked = (String, Vec<u8>);
 
 /// A web server on this machine.
-pub(super) struct Host {
-    pub(super) url: String,
+pub(crate) struct Host {
+    pub(crate) url: String,
     manner: Arc<Mutex<Manner>>,
     pub(super) asked: Arc<Mutex<Vec<Asked>>>,
 }
 
 impl Host {
-    pub(super) fn new(manner: impl Fn(&str, &[u8]) -> Answer + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(manner: impl Fn(&str, &[u8]) -> Answer + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let host =
@@ -141,17 +141,17 @@ fn converse(mut stream: TcpStream, answer: impl Fn(&str, &[u8]) -> Answer) -> Op
     }
 }
 
-pub(super) const P256: &str = "ec -pkeyopt ec_paramgen_curve:P-256";
+pub(crate) const P256: &str = "ec -pkeyopt ec_paramgen_curve:P-256";
 pub(super) const TIMESTAMPING: &str = "extendedKeyUsage=critical,timeStamping";
 
 #[derive(Clone)]
-pub(super) struct Authority {
+pub(crate) struct Authority {
     pub(super) folder: PathBuf,
 }
 
 impl Authority {
     /// A root, and under it a signer whose key is of some kind.
-    pub(super) fn new(world: &World, name: &str, key: &str) -> Self {
+    pub(crate) fn new(world: &World, name: &str, key: &str) -> Self {
         let this = Self { folder: world.root.join(name) };
         fs::create_dir(&this.folder).unwrap();
         this.openssl(&format!(
@@ -199,7 +199,7 @@ impl Authority {
         fs::read(reply).unwrap()
     }
 
-    pub(super) fn service(&self) -> impl Fn(&str, &[u8]) -> Answer + Send + Sync + use<> {
+    pub(crate) fn service(&self) -> impl Fn(&str, &[u8]) -> Answer + Send + Sync + use<> {
         let this = self.clone();
         move |_, request| Answer::ok(this.reply(request, "+0"))
     }
