@@ -13,6 +13,7 @@ mod race;
 mod run;
 mod scan;
 mod size;
+mod stop;
 mod workload;
 
 use std::path::PathBuf;
@@ -24,7 +25,7 @@ fn main() -> Result<()> {
     let [remit, server, folder, only @ ..] = arguments.as_slice() else {
         bail!("usage: remit-bench REMIT SERVER-EVERYTHING SCRATCH-FOLDER [ROWS]...; see bench/run");
     };
-    let rows: [(&str, &dyn Fn() -> Result<()>); 12] = [
+    let rows: [(&str, &dyn Fn() -> Result<()>); 13] = [
         ("decide", &|| decide::run(folder)),
         ("cold", &|| cold::run(folder)),
         ("durable", &|| durable::run(folder)),
@@ -32,6 +33,7 @@ fn main() -> Result<()> {
         ("mcp", &|| mcp::run(folder, remit, server)),
         ("hook", &|| hook::run(folder, remit)),
         ("run", &|| run::run(folder, remit)),
+        ("stop", &|| stop::run(folder, remit)),
         ("scan", &scan::run),
         ("size", &|| size::run(folder)),
         ("audit", &|| audit::run(folder, remit)),

@@ -1,6 +1,6 @@
 //! Timing candidates against each other on a machine whose speed drifts.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -69,6 +69,16 @@ pub fn row(measure: &str, ours: f64, (peer, theirs): (&str, f64), target: Target
         } else {
             "missed"
         }
+    );
+}
+
+/// Prints a row for something that must never take longer than a limit.
+pub fn slowest(measure: &str, times: &[Duration], limit: Duration) {
+    let slowest = times.iter().max().copied().unwrap_or(Duration::MAX);
+    let verdict = if slowest <= limit { "met" } else { "missed" };
+    let (count, slowest, limit) = (times.len(), slowest.as_millis(), limit.as_millis());
+    println!(
+        "| {measure}, the slowest of {count} | {slowest} ms | | | within {limit} ms | {verdict} |"
     );
 }
 

@@ -86,7 +86,12 @@ pub fn run(scratch: &Path) -> Result<()> {
         Ok(artifact.import(&server, &Signers::Anyone, &[], now()).map(drop)?)
     };
     compare("An AuthProof receipt, each action", 100, |count| authproof(&key, count, ""), import)?;
-    compare("The same with wildcards, each action", 100, |count| authproof(&key, count, "/*"), import)
+    compare(
+        "The same with wildcards, each action",
+        100,
+        |count| authproof(&key, count, "/*"),
+        import,
+    )
 }
 
 /// A receipt as the JavaScript SDK signs one.
