@@ -211,6 +211,14 @@ fn shorten_journal(db: &Connection) -> rusqlite::Result<()> {
 }
 
 fn inode(path: &Path) -> Option<(u64, u64)> {
+    // Once a file's times have been read, Linux stamps its next write anew, and the sync must write that too.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        if let Ok(file) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO) {
+            return Some((makedev(file.stx_dev_major, file.stx_dev_minor), file.stx_ino));
+        }
+    }
     path.metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
