@@ -141,7 +141,7 @@ fn reach(
     gateway: &Gateway,
 ) -> Result<(ToServer, FromServer, Hold), StartError> {
     let service = |url: &str, credentials| {
-        let (outbox, inbox, closer) = remote::connect(url, credentials, gateway.message_bytes)?;
+        let (outbox, inbox, closer) = remote::connect(url, credentials, gateway)?;
         Ok((ToServer::Service(outbox), FromServer::Service(inbox), Hold::Service(closer)))
     };
     match upstream {

@@ -11,10 +11,10 @@ use remit_upstream::{
 };
 use serde_json::Value;
 
-use crate::Notice;
 use crate::open::Awaiting;
 use crate::reply::{Caller, Form};
 use crate::session::{Event, Session, lock};
+use crate::{Gateway, Notice};
 
 pub(crate) struct Brokered(pub(crate) Box<Courier>);
 
@@ -43,9 +43,13 @@ impl Credentials for Fixed {
 pub(crate) fn connect(
     url: &str,
     credentials: Option<Arc<dyn Credentials>>,
-    message_bytes: usize,
+    gateway: &Gateway,
 ) -> io::Result<(Outbox, Inbox, Closer)> {
-    Remote { url: url.parse().map_err(io::Error::other)?, credentials, message_bytes }.connect()
+    let (door, server) = (Arc::clone(&gateway.door), gateway.server.clone());
+    let may_subscribe =
+        Arc::new(move || door.outlook(&server, &[]).is_ok_and(|own| own.lapse.is_none()));
+    let (url, message_bytes) = (url.parse().map_err(io::Error::other)?, gateway.message_bytes);
+    Remote { url, credentials, message_bytes, may_subscribe }.connect()
 }
 
 impl Session {

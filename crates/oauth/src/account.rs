@@ -81,7 +81,7 @@ impl Account {
             return Ok(access);
         }
         let rest = Duration::from_millis(
-            tokens.rests_until.saturating_sub(millis_from_now(Duration::ZERO)),
+            tokens.rests_until.take().unwrap_or(0).saturating_sub(millis_from_now(Duration::ZERO)),
         );
         // One that is longer than any can be shows that the clock was set back.
         if !rest.is_zero() && rest <= REST {
@@ -103,7 +103,7 @@ impl Account {
                 @ (OauthError::Busy(_) | OauthError::Unreachable(_) | OauthError::LoginNeeded),
             ) => {
                 if let OauthError::Busy(wait) = error {
-                    tokens.rests_until = millis_from_now(wait);
+                    tokens.rests_until = Some(millis_from_now(wait));
                     lock.write(&tokens)?;
                 }
                 tokens.until(scopes, |own| own.ends_at).ok_or(error)

@@ -48,8 +48,8 @@ pub(crate) struct Tokens {
     pub(crate) logins: Vec<Refresh>,
     pub(crate) access: Vec<Access>,
     /// The Unix time, in milliseconds, before which a busy issuer is not asked.
-    #[serde(default)]
-    pub(crate) rests_until: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rests_until: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

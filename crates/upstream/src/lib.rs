@@ -34,6 +34,8 @@ pub struct Remote {
     pub credentials: Option<Arc<dyn Credentials>>,
     /// The limit on one message from it.
     pub message_bytes: usize,
+    /// Whether a renewed session may get its subscriptions back. It may wait for a disk.
+    pub may_subscribe: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// Headers by name, any of which may be a secret.

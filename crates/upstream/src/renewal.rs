@@ -51,9 +51,13 @@ impl Renewals {
     }
 
     /// The requests that make a new session like the last.
-    pub(crate) fn standing(&self) -> Vec<Value> {
+    pub(crate) fn standing(&self, may_subscribe: bool) -> Vec<Value> {
         let level = self.level.iter().map(|level| (SET_LEVEL, json!({ "level": level })));
-        let resources = self.resources.iter().map(|uri| (SUBSCRIBE, json!({ "uri": uri })));
+        let resources = self
+            .resources
+            .iter()
+            .filter(|_| may_subscribe)
+            .map(|uri| (SUBSCRIBE, json!({ "uri": uri })));
         let request = |(at, (method, params))| {
             protocol::request(&format!("remit-renewal-{at}").into(), method, &params)
         };

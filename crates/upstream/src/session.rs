@@ -6,8 +6,8 @@ use std::time::Duration;
 use remit_web::reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
 use remit_web::reqwest::{Method, Response, StatusCode};
 use serde_json::Value;
-use tokio::task::AbortHandle;
-use tokio::time::sleep;
+use tokio::task::{AbortHandle, JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
 
 use crate::body::{Body, Stop, is_stream};
 use crate::events::Bookmark;
@@ -20,6 +20,9 @@ use crate::{Failure, Heard};
 const RETRY: Duration = Duration::from_secs(1);
 /// The shortest wait that a server can name.
 const SHORTEST_RETRY: Duration = Duration::from_millis(50);
+/// How long a new session gets to take the standing requests.
+const RESTORING: Duration = Duration::from_secs(10);
+const RESTORED_AT_ONCE: usize = 16;
 /// How long the server gets to hear that the session is over.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -100,16 +103,37 @@ impl Link {
 
         self.notify(&protocol::initialized()).await?;
         lock(&self.session).is_lost = false;
-        let standing = lock(&self.session).renewals.standing();
-        for request in standing {
-            // A resource may be gone by now, which must not hold up the client's request.
-            if !self.ask(&request).await.is_ok_and(|answer| answer.get("result").is_some()) {
-                let problem =
-                    "the server's new session did not take a subscription or the log level";
-                self.tell(Heard::Trouble(problem.into())).await;
-            }
-        }
+        self.restore().await;
         Ok(())
+    }
+
+    /// Repeats the standing requests. None that fails holds up the client's own for long.
+    async fn restore(self: &Arc<Self>) {
+        let may_subscribe = Arc::clone(&self.remote.may_subscribe);
+        let may_subscribe = spawn_blocking(move || may_subscribe()).await.unwrap_or(false);
+        let standing = lock(&self.session).renewals.standing(may_subscribe);
+        let mut lacking = standing.len();
+        let repeating = async {
+            for some in standing.chunks(RESTORED_AT_ONCE) {
+                let mut asked =
+                    JoinSet::from_iter(some.iter().cloned().map(|request| {
+                        let link = Arc::clone(self);
+                        async move {
+                            link.ask(&request).await.is_ok_and(|own| own.get("result").is_some())
+                        }
+                    }));
+                while let Some(is_taken) = asked.join_next().await {
+                    lacking -= usize::from(is_taken.unwrap_or(false));
+                }
+            }
+        };
+        let _ = timeout(RESTORING, repeating).await;
+        if lacking > 0 {
+            let problem = format!(
+                "the server's new session lacks {lacking} of the old one's subscriptions and settings"
+            );
+            self.tell(Heard::Trouble(problem)).await;
+        }
     }
 
     /// Keeps the stream for unsolicited messages open, for as long as the server offers one.

@@ -288,11 +288,20 @@ fn a_renewed_session_takes_no_answer_to_the_old_one() {
 }
 
 #[test]
-fn a_renewed_session_has_the_old_ones_subscriptions_and_log_level() {
-    let world = World::initialised();
+fn a_renewed_session_has_the_old_ones_log_level_and_until_revocation_its_subscriptions() {
+    let world = World::with("[[reads]]\ntool = 's:*'");
     let mut server = Peer::server(&world, "everything");
-    world.grant("work", &format!("[servers.s]\nurl = '{}'\n[[reads]]\ntool = 's:*'", server.url));
-    let mut gateway = world.greeted("s");
+    let mut gateway = Wire::to(world.command(REMIT).args([
+        "mcp",
+        "-r",
+        "work",
+        "--name",
+        "s",
+        "--url",
+        &server.url,
+    ]));
+    gateway.ask(hello());
+    gateway.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
     let mut ask = |method, params| {
         gateway.send(request(1, method, params));
         std::iter::repeat_with(|| gateway.next()).find(|heard| heard["id"] == 1).unwrap()
@@ -305,9 +314,12 @@ fn a_renewed_session_has_the_old_ones_subscriptions_and_log_level() {
     }
     server.step("restart", json!({ "version": "any" }));
     eventually("the session is renewed", || ask("ping", json!({}))["result"].is_object());
+    world.sign("revoke work");
+    server.step("restart", json!({ "version": "any" }));
+    eventually("it is renewed again", || ask("ping", json!({}))["result"].is_object());
     let mut about =
         |method| Value::from_iter(server.seen(method).iter().map(|note| note["about"].clone()));
-    assert_eq!(about("logging/setLevel"), json!(["error", "loud", "error"]));
+    assert_eq!(about("logging/setLevel"), json!(["error", "loud", "error", "error"]));
     assert_eq!(about("resources/subscribe"), json!(["a:kept", "a:left", "a:kept"]));
 }
 
@@ -324,15 +336,14 @@ fn a_call_that_is_given_up_after_a_long_silence_is_cancelled_at_the_server() {
     let (mut gateway, mut waiting) = (world.greeted("s"), call("slow", "wait", json!({})));
     waiting["params"]["_meta"] = json!({ "progressToken": "p" });
     assert_eq!(gateway.ask(waiting)["method"], "notifications/progress");
-    let mut minutes = 0;
-    // The gateway looks at its clock when it has something to do.
-    eventually("it gives up", || {
-        minutes += 31;
-        world.write("next", format!("+{minutes}m"));
-        std::fs::rename(world.path("next"), world.path("clock")).unwrap();
-        let heard = gateway.ask(request(minutes, "ping", json!({})));
-        heard["id"] == "slow" && heard.to_string().contains("silent for 1800 seconds")
-    });
+    // Once this is answered, the gateway is waiting for the call's next event.
+    gateway.ask(request(0, "ping", json!({})));
+    world.write("next", "+31m");
+    std::fs::rename(world.path("next"), world.path("clock")).unwrap();
+    // It looks at its clock when it has something to do.
+    gateway.send(request(1, "ping", json!({})));
+    let ended = std::iter::repeat_with(|| gateway.next()).find(|heard| heard["id"] == "slow");
+    has(ended.unwrap(), "silent for 1800 seconds");
     assert!(server.seen("notifications/cancelled").iter().any(|note| note["about"] == "slow"));
     eventually("the tool stops", || server.tell("waiting") == 0);
 }
