@@ -78,6 +78,12 @@ pub(crate) fn run(args: &Args, out: Output) -> Result<Exit> {
         let made = remit_files::create_private_folder(&folder);
         made.with_context(|| format!("cannot make {}", folder.display()))?;
     }
+    for (file, empty) in
+        starter.host_files().iter().filter(|(file, _)| file.symlink_metadata().is_err())
+    {
+        let made = remit_files::create_private(file, empty.as_bytes());
+        made.with_context(|| format!("cannot make {}", file.display()))?;
+    }
 
     out.result(&json!({ "name": name, "file": file.to_string_lossy() }), || advice(args, &name))?;
     Ok(Exit::Success)

@@ -82,16 +82,22 @@ pub struct Change {
     pub lines: Vec<String>,
     /// What is left as it is, and why.
     pub notes: Vec<String>,
+    /// Whether undoing leaves a server behind a gateway, for want of a record.
+    pub is_partial: bool,
     before: Option<String>,
     after: Option<String>,
     record: Option<Record>,
     record_path: PathBuf,
+    /// Where the record was found, which differs if the file has been moved.
+    found_at: PathBuf,
 }
 
 /// What undoing needs. It can hold tokens, so it is kept with the gate's keys.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Record {
+    /// The file.
+    path: String,
     /// The file as it first was, if there was one.
     original: Option<String>,
     /// The hash of what was last written, if nobody else has changed the file since `original`.
@@ -102,6 +108,26 @@ struct Record {
 
 impl Kind for Record {
     const KIND: &'static str = "setup";
+}
+
+impl Record {
+    fn read(path: &Path) -> Result<Option<Self>, SetupError> {
+        let read =
+            |text: String| -> Result<Self, Box<dyn Error>> { Ok(decode(text.parse::<Value>()?)?) };
+        let record = file::read(path)?.map(read).transpose();
+        record.map_err(|error| SetupError::Malformed(path.into(), error.to_string()))
+    }
+
+    /// The record of the only file that was written with this text and is gone, as when its project was moved.
+    fn left_behind(records: &Path, text: &str) -> Option<(PathBuf, Self)> {
+        let written = Some(Digest::of(text.as_bytes()));
+        let mut found = records.read_dir().ok()?.flatten().filter_map(|entry| {
+            let record = Self::read(&entry.path()).ok()??;
+            (record.written == written && !Path::new(&record.path).exists())
+                .then(|| (entry.path(), record))
+        });
+        found.next().filter(|_| found.next().is_none())
+    }
 }
 
 /// A file being changed.
@@ -148,7 +174,7 @@ impl Change {
             handlers::remove(&mut draft, host).map_err(malformed)?;
         }
         for table in &place.servers {
-            servers::unwrap(&mut draft, table).map_err(malformed)?;
+            change.is_partial |= !servers::unwrap(&mut draft, table).map_err(malformed)?;
         }
         // What is left was wrapped for another project, in a file that they share.
         if !draft.record.servers.is_empty() && !draft.lines.is_empty() {
@@ -179,8 +205,8 @@ impl Change {
         }
         file::replace(&self.path, self.after.as_deref())
             .map_err(|error| SetupError::Io(self.path.clone(), error))?;
-        if self.record.is_none() && self.record_path.exists() {
-            std::fs::remove_file(&self.record_path).map_err(failed)?;
+        if (self.record.is_none() || self.found_at != self.record_path) && self.found_at.exists() {
+            std::fs::remove_file(&self.found_at).map_err(failed)?;
         }
         Ok(())
     }
@@ -191,17 +217,18 @@ impl Change {
             .map_err(|problem| SetupError::Malformed(path.clone(), problem))?;
         let id = Digest::of(path.as_os_str().as_encoded_bytes());
         let record_path = records.join(format!("{}.json", id.hex()));
-        let record = file::read(&record_path)?.filter(|_| before.is_some());
-        let read = |text: String| -> Result<Record, Box<dyn Error>> {
-            Ok(decode(text.parse::<Value>()?)?)
+        let (found_at, record) = match (&before, Record::read(&record_path)?) {
+            (Some(text), None) => Record::left_behind(records, text).unzip(),
+            (_, own) => (None, own.filter(|_| before.is_some())),
         };
-        let record = record.map(read).transpose();
-        let record = record
-            .map_err(|error| SetupError::Malformed(record_path.clone(), error.to_string()))?;
+        let found_at = found_at.unwrap_or(record_path.clone());
         let (is_first, (lines, notes)) = (record.is_none(), Default::default());
-        let draft = Draft { document, record: record.unwrap_or_default(), lines, notes };
-        let (lines, notes, after, record) = Default::default();
-        Ok((Self { path, lines, notes, before, after, record, record_path }, draft, is_first))
+        let record = Record { path: path.to_string_lossy().into(), ..record.unwrap_or_default() };
+        let draft = Draft { document, record, lines, notes };
+        let (lines, notes, is_partial, after, record) = Default::default();
+        let change =
+            Self { path, lines, notes, is_partial, before, after, record, record_path, found_at };
+        Ok((change, draft, is_first))
     }
 
     fn is_as_written(&self, record: &Record) -> bool {

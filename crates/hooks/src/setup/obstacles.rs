@@ -99,13 +99,13 @@ fn switched_off(host: Host, settings: &[(PathBuf, Document)]) -> Vec<String> {
         Host::Cursor => &[],
         Host::Gemini => &[(&["hooksConfig", "enabled"], false)],
     };
-    let in_force = |keys: &[&str]| {
+    let in_force = |keys: &[&str], counts: fn(&Value) -> bool| {
         settings.iter().find_map(|(path, document)| {
-            Some((path.display(), document.get(keys).ok().filter(|own| !own.is_null())?))
+            Some((path.display(), document.get(keys).ok().filter(counts)?))
         })
     };
     let off = switches.iter().filter_map(|(keys, off)| {
-        let (path, _) = in_force(keys).filter(|(_, value)| value == off)?;
+        let (path, _) = in_force(keys, Value::is_boolean).filter(|(_, value)| value == off)?;
         Some(format!("no hook runs while `{}` is {off} in {path}", keys.join(".")))
     });
     // Gemini joins the lists of all its files.
@@ -120,7 +120,8 @@ fn switched_off(host: Host, settings: &[(PathBuf, Document)]) -> Vec<String> {
         let is_on = |value: &Value| {
             !["", "0", "false", "no", "off"].contains(&value.to_string().trim_matches('"'))
         };
-        let (path, _) = in_force(&["env", name]).filter(|(_, value)| is_on(value))?;
+        let (path, _) =
+            in_force(&["env", name], |own| !own.is_null()).filter(|(_, value)| is_on(value))?;
         Some(format!("no hook runs while `env.{name}` is set in {path}"))
     });
     off.chain(listed).chain(bare).collect()

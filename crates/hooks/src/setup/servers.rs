@@ -50,20 +50,25 @@ pub(super) fn wrap(
     Ok(())
 }
 
-pub(super) fn unwrap(draft: &mut Draft, table: &[String]) -> Result<(), String> {
+/// Says whether every gateway is gone.
+pub(super) fn unwrap(draft: &mut Draft, table: &[String]) -> Result<bool, String> {
+    let mut is_whole = true;
     for (name, value) in &servers(draft, table)? {
         let entry = Entry { table, name, value };
         let original = draft.record.servers.remove(&entry.id());
         match (original, entry.words().filter(|words| is_gateway(words))) {
             (Some(original), Some(words)) => entry.unwrap(draft, &words, &original)?,
-            (None, Some(_)) => draft.notes.push(format!(
+            (None, Some(_)) => {
+                is_whole = false;
+                draft.notes.push(format!(
                 "the server {} still goes through remit, since there is no record here of what it was",
                 text::quoted(name)
-            )),
+            ));
+            }
             (_, None) => {}
         }
     }
-    Ok(())
+    Ok(is_whole)
 }
 
 fn servers(draft: &Draft, table: &[String]) -> Result<serde_json::Map<String, Value>, String> {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use remit_core::Name;
 
 use crate::Host;
-use crate::setup::host_folder;
+use crate::setup::{Level, host_folder, places};
 pub use repository::Repository;
 pub use rules::main_tools;
 use stacks::Stack;
@@ -76,6 +76,25 @@ impl Starter<'_> {
     /// The agents' own folders, which must exist too, since a sandbox leaves out what does not.
     pub fn host_folders(&self) -> Vec<PathBuf> {
         self.hosts.iter().map(|host| host_folder(*host, self.home)).collect()
+    }
+
+    /// The agents' own settings, each with a text that sets nothing. A sandbox cannot keep one that is missing
+    /// from being made, with a hook that would later run outside.
+    pub fn host_files(&self) -> Vec<(PathBuf, &'static str)> {
+        let each = self.hosts.iter().flat_map(|host| {
+            places(*host, Level::User, self.home).into_iter().filter_map(move |place| {
+                let empty = match (host, place.has_hooks) {
+                    (Host::ClaudeCode, false) => return None,
+                    (Host::ClaudeCode | Host::Gemini, _) => "{}\n",
+                    (Host::Codex, true) => "{ \"hooks\": {} }\n",
+                    (Host::Codex, false) => "",
+                    (Host::Cursor, true) => "{ \"version\": 1, \"hooks\": {} }\n",
+                    (Host::Cursor, false) => "{ \"mcpServers\": {} }\n",
+                };
+                Some((place.path, empty))
+            })
+        });
+        each.collect()
     }
 
     /// The work tree, which Git must see whole. One that takes in the home folder is not shown.

@@ -104,11 +104,13 @@ pub(crate) fn run(args: &Args, site: &Site, out: Output) -> Result<Exit> {
         "declared": keeper.declared(),
         "obstacles": obstacles,
     });
+    let is_partial = changes.iter().any(|change| change.is_partial);
     out.result(&result, || match obstacles.is_empty() || args.dry_run {
+        true if is_partial => format!("{WARN}Not all is undone.{WARN:#} Edit each server that still goes through remit; `remit declare` shows those whose tokens were moved."),
         true => summary(args, is_needed),
         false => format!("The hooks are written, but {WARN}{} is not held to the receipt{WARN:#} until that is mended.", args.host),
     })?;
-    Ok(Exit::Success)
+    Ok(Exit::success_if(!is_partial))
 }
 
 /// Finds the receipt first, since a hook that names none would block every call.

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use remit_core::{Credential, Name, Policy, Program, Server, Setting, Signed, Source, Target};
 use remit_files::{create_private_folder, replace_private};
-use remit_gate::{Gate, Held, Home, read_file};
+use remit_gate::{Gate, Held, Home, Shelter, read_file};
 use remit_hooks::setup::{Broker, Movable};
 use remit_scope::programs;
 
 use crate::commands::members::successor;
 use crate::person::{self, Consent};
-use crate::terminal::{BOLD, shown};
+use crate::terminal::{self, BOLD, shown};
 use crate::{review, scope_file};
 
 /// In the home, a file for each token.
@@ -30,6 +30,8 @@ struct Local {
     own: BTreeSet<Name>,
     /// Where a server starts, unless it says otherwise.
     folder: PathBuf,
+    /// What the receipt's sandbox can change.
+    shelter: Shelter,
     /// Whether to move tokens. If that is not said, the person is asked about each server.
     wish: Option<bool>,
     added: Vec<Name>,
@@ -54,7 +56,12 @@ impl Keeper {
         let own =
             held.chain.receipts().flat_map(|receipt| receipt.servers.keys()).cloned().collect();
         let (folder, added, files) = (folder.into(), Vec::new(), Files::new());
-        Ok(Self(Some(Local { home, gate, policy, own, folder, wish, added, files })))
+        let sandboxes = Vec::from_iter(held.chain.sandboxes().cloned());
+        let shelter = Shelter(Box::new(move |path| {
+            let is_in = |places: &[String]| places.iter().any(|place| path.starts_with(place));
+            sandboxes.iter().any(|own| is_in(&own.write) && !is_in(&own.read_only))
+        }));
+        Ok(Self(Some(Local { home, gate, policy, own, folder, shelter, wish, added, files })))
     }
 
     pub(super) fn declared(&self) -> &[Name] {
@@ -124,6 +131,13 @@ impl Broker for Keeper {
         }
         if is_declared {
             return Ok(());
+        }
+        if let Server::Program(program) = &server
+            && let Err(error) = local.shelter.plan(&program.command, &program.folder)
+        {
+            terminal::warning(&format!(
+                "`remit run` will not start the server \"{name}\" once it is declared: {error}"
+            ));
         }
         local.policy.servers.insert(name.clone(), server);
         local.policy.credentials.extend(credentials);

@@ -213,3 +213,33 @@ fn claude_codes_servers_are_found_under_the_top_of_the_repository() {
     let state: Value = world.text(state).parse().unwrap();
     is_gated(&world, &state["projects"][top]["mcpServers"]["s"]);
 }
+
+#[test]
+fn undoing_follows_a_project_that_was_moved_or_says_what_it_left() {
+    let world = World::with("");
+    let setup = |folder: &str, words: &str| {
+        let mut command = world.command(crate::world::REMIT);
+        command.current_dir(world.path(folder)).args(["setup", "claude-code", "--yes"]);
+        crate::world::Ran::of(command.args(words.split(' ')), b"")
+    };
+    let original = with_token().to_string();
+    world.write("first/.mcp.json", &original);
+    setup("first", "-r work --move-tokens").exits(0);
+    world.write("copy/.mcp.json", world.text("first/.mcp.json"));
+    has(setup("copy", "--undo").exits(1).out, "Not all is undone");
+
+    std::fs::rename(world.path("first"), world.path("second")).unwrap();
+    has(setup("second", "--undo").exits(0).out, "Undone");
+    assert_eq!(world.text("second/.mcp.json"), original);
+    assert_eq!(std::fs::read_dir(world.path("home/setup")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_server_whose_code_the_sandbox_can_change_is_named_before_it_is_declared() {
+    let world = World::with("[sandbox]\nwrite = ['code']");
+    world.write("code/server.py", "");
+    let server = json!({ "command": "cat", "args": ["code/server.py"], "env": { "TOKEN": "made-up-token" } });
+    world.write(".mcp.json", json!({ "mcpServers": { "s": server } }).to_string());
+    let said = world.run("setup claude-code -r work --move-tokens --dry-run").exits(0).err;
+    has(said, "`remit run` will not start the server \"s\"");
+}
