@@ -34,6 +34,7 @@ ROOT = HERE.parents[1]
 BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "debug"
 KEPT = [
     *["home", "witness", "monitor", "passphrase", "token", "next.jsonl", "after.json"],
+    "wrapped.json",
     *["trust.json", "all.jsonl", "one.jsonl", "audit.json"],
     *["entry.tlog-proof", "chain-proof.json", "data-flow.json"],
 ]
@@ -181,6 +182,12 @@ def hooks():
     for one, call_id in [(before, "ended"), (after, "ended"), (before, "open")]:
         run("remit hook claude-code -r hooked", json.dumps(one | {"tool_use_id": call_id}))
     save("after.json", json.dumps(after | {"tool_use_id": "open"}))
+
+
+def setup():
+    save(".mcp.json", '{"mcpServers": {"notes": {"command": "cat"}}}')
+    remit("setup claude-code -r hooked --yes")
+    os.rename(".mcp.json", "wrapped.json")
 
 
 def safescript():
@@ -437,7 +444,7 @@ def write():
     remit("enrol reviewer away --key away.pem --yes")
     for part in [budgets, approvals, endings, tenant, risk_and_data, model, pins, effects, sandbox]:
         part()
-    for part in [conditions, hooks, safescript, Issuer.log_in]:
+    for part in [conditions, hooks, setup, safescript, Issuer.log_in]:
         part()
     with running("serve") as server:
         passkey(server["url"])

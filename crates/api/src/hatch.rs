@@ -17,8 +17,10 @@ use crate::{
 };
 
 const AHEAD: usize = 8 << 10;
+/// A library or an SDK's own binary inside may be of another release than the gate outside.
+const VERSION: u64 = 1;
 
-/// The way to the gate from inside a sandbox. Both ends are the same binary, so it has no version.
+/// The way to the gate from inside a sandbox.
 pub struct Hatch(());
 
 /// What is asked through it.
@@ -102,7 +104,9 @@ impl Hatch {
     fn exchange<T: DeserializeOwned>(&self, errand: &Errand) -> Result<(T, UnixStream), GateError> {
         let exchange = || {
             let mut stream = UnixStream::connect(Self::PATH)?;
-            stream.write_all(format!("{}\n", json!(errand)).as_bytes())?;
+            stream.write_all(
+                format!("{}\n", json!({ "version": VERSION, "errand": errand })).as_bytes(),
+            )?;
             // A gateway's first message may follow the line, and must be left where it is.
             let ahead = if matches!(errand, Errand::Gateway(_)) { 1 } else { AHEAD };
             let answer: Result<T, String> = serde_json::from_value(line(&stream, ahead)?)?;
@@ -141,7 +145,14 @@ impl Errand {
     /// Answers one connection from the outside. An errand that is not for a counter is handed back, to be
     /// [answered](Self::reply) by the caller.
     pub fn serve(stream: &UnixStream, counter: &dyn Counter) -> io::Result<Option<Self>> {
-        let read = line(stream, AHEAD).and_then(|line| Ok(serde_json::from_value(line)?));
+        let read = line(stream, AHEAD).and_then(|mut line| match line.get("version") {
+            Some(version) if version == VERSION => Ok(serde_json::from_value(
+                line.get_mut("errand").map(Value::take).unwrap_or_default(),
+            )?),
+            _ => Err(io::Error::other(format!(
+                "it is not of version {VERSION}; upgrade the remit that is outside"
+            ))),
+        });
         let answer = match read {
             Ok(other @ (Self::Gateway(_) | Self::IsRehearsal | Self::Rehearse(_))) => {
                 return Ok(Some(other));

@@ -41,10 +41,16 @@ pub enum JsonError {
     /// It holds an integer that neither 64 bits nor a double keep exactly.
     #[error("a number is too large to keep exactly; send it as a string")]
     Inexact,
+    /// It begins with the mark that PowerShell's `>` writes.
+    #[error("it is UTF-16; save it as UTF-8")]
+    Utf16,
 }
 
 /// Parses one document. A leading byte order mark is ignored, as RFC 8259 permits.
 pub fn parse(text: &[u8], bounds: Bounds) -> Result<Value, JsonError> {
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = text {
+        return Err(JsonError::Utf16);
+    }
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let tally = Tally::new(bounds);
     let mut reader = serde_json::Deserializer::from_slice(text);

@@ -69,7 +69,7 @@ pub use proof::{Claims, Proof, ProofError, Proven};
 pub use reason::Reason;
 pub use records::Suggested;
 pub use records::{
-    Answer, Approval, Bearer, Ceiling, Credential, Decision, Enrolment, Finding, Issuer, Kind,
+    Answer, Approval, Bearer, Ceiling, Credential, Decision, Enrolment, Finding, Gap, Issuer, Kind,
     LogIdentity, Member, Outcome, OutsideScope, Policy, Probe, Prompts, Receipt, Reconciliation,
     Record, RecordError, RefusedDelegation, Revocation, Role, Server, Setting, Source, Spelt,
     Status, Surface, Target, TimeWindow, Trust, Verification, decode, encode, instruction_hash,

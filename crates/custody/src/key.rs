@@ -38,7 +38,7 @@ struct Stored {
 }
 
 impl Kind for Stored {
-    const KIND: &'static str = "keyReference";
+    const KIND: &'static str = "key-reference";
 }
 
 impl From<Reference> for Key {

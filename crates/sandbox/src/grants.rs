@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use remit_core::Sandbox;
+use remit_core::{Gap, Sandbox};
 
 use crate::base;
-use crate::layout::{Exec, Rights, quoted};
+use crate::layout::{Exec, Rights, spelt};
 use crate::resolve::{End, is_within, resolve};
 
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ struct Lists {
 }
 
 impl Grants {
-    pub(crate) fn of(sandboxes: &[&Sandbox], own: &Path, gaps: &mut Vec<String>) -> Self {
+    pub(crate) fn of(sandboxes: &[&Sandbox], own: &Path, gaps: &mut Vec<Gap>) -> Self {
         let mut grants = Self { kept: vec!["/sys".into()], ..Self::default() };
         let written = sandboxes.iter().flat_map(|sandbox| &sandbox.write);
         let writable: Vec<_> = written.map(|path| resolve(path.as_ref()).real).collect();
@@ -53,9 +53,7 @@ impl Grants {
             grants.listed.push(Lists { read, write, exec });
         }
         // An earlier run could have made such a link, to have any folder given to the next.
-        gaps.extend(planted.iter().map(|path| {
-            format!("{} goes through a link in a writable folder, so it grants nothing; list its target", quoted(path))
-        }));
+        gaps.extend(planted.iter().map(|path| Gap::Linked(spelt(path))));
         grants.data = grants.follow(base::DATA);
         grants.libraries = grants.follow(base::LIBRARIES);
         grants.programs = grants.follow(base::LOADERS.map(Path::new).into_iter().chain([own]));

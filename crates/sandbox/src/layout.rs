@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use remit_core::{Boundary, Chain, Files, Policy, Protections, Sandbox, text};
+use remit_core::{Boundary, Chain, Files, Gap, Name, Policy, Protections, Sandbox, text};
 use serde::{Deserialize, Serialize};
 
 use crate::grants::Grants;
@@ -35,17 +35,17 @@ pub struct Wishes<'a> {
 pub struct Terms<'a> {
     /// A right needs all of these.
     pub sandboxes: Vec<&'a Sandbox>,
-    /// Lists of boundaries, each after the words for whose it is.
-    pub boundaries: Vec<(String, &'a [Boundary])>,
+    /// Lists of boundaries, each after its receipt's name, or none for the policy's.
+    pub boundaries: Vec<(Option<&'a Name>, &'a [Boundary])>,
 }
 
 impl<'a> Terms<'a> {
     /// Those of a receipt with its ancestors, and of the policy.
     pub fn of(chain: &'a Chain, policy: &'a Policy) -> Self {
         let own = chain.receipts().map(|receipt| {
-            (format!("\"{}\"", receipt.name), receipt.signed().unverified().boundaries.as_slice())
+            (Some(&receipt.name), receipt.signed().unverified().boundaries.as_slice())
         });
-        let boundaries = own.chain([("the policy".into(), policy.boundaries.as_slice())]).collect();
+        let boundaries = own.chain([(None, policy.boundaries.as_slice())]).collect();
         Self { sandboxes: chain.sandboxes().collect(), boundaries }
     }
 }
@@ -162,7 +162,7 @@ impl Layout {
     }
 
     /// Adds to what is said, and logged, as not enforced.
-    pub fn admit(&mut self, gap: String) {
+    pub fn admit(&mut self, gap: Gap) {
         self.applied.gaps.push(gap);
     }
 
@@ -182,27 +182,21 @@ impl Layout {
             if found.end != End::Missing {
                 files.extend(
                     (found.real.is_file() && self.grants.writes(&found.real) && path != own)
-                        .then(|| quoted(path)),
+                        .then(|| spelt(path)),
                 );
                 self.grants.kept.push(found.real);
             } else if *lsm {
                 self.grants.unmade.push(found.real);
             } else if self.grants.writes(&found.real) {
-                missing.push(quoted(path));
+                missing.push(spelt(path));
             }
         }
         // A mount covers one file. Saving by rename, as Git and editors do, puts another in its place.
         if !files.is_empty() && !lsm {
-            self.admit(format!(
-                "a file that is replaced from outside is no longer read-only: {}",
-                files.join(", ")
-            ));
+            self.admit(Gap::Replaceable(files));
         }
         if !missing.is_empty() {
-            self.admit(format!(
-                "what does not exist yet cannot be kept from being made: {}",
-                missing.join(", ")
-            ));
+            self.admit(Gap::Unmade(missing));
         }
     }
 
@@ -211,12 +205,9 @@ impl Layout {
         for (whose, boundaries) in &terms.boundaries {
             let files: Vec<_> = boundaries.iter().map(Boundary::files).collect();
             let others = files.iter().zip(1_usize..).filter(|(files, _)| files.is_empty());
-            let others: Vec<_> = others.map(|(_, number)| format!("boundary {number}")).collect();
-            if !others.is_empty() {
-                self.admit(format!(
-                    "only hooks and gateways keep {} of {whose}",
-                    others.join(", ")
-                ));
+            let numbers = Vec::from_iter(others.map(|(_, number)| number));
+            if !numbers.is_empty() {
+                self.admit(Gap::Boundaries { receipt: whose.cloned(), numbers });
             }
             named.extend(files.into_iter().flatten());
         }
@@ -236,9 +227,7 @@ impl Layout {
             .hidden
             .iter()
             .filter(|path| path.metadata().is_ok_and(|found| found.is_file() && found.nlink() > 1));
-        let shared: Vec<_> = shared
-            .map(|path| format!("{} has other hard links, which are not hidden", quoted(path)))
-            .collect();
+        let shared: Vec<_> = shared.map(|path| Gap::HardLinked(spelt(path))).collect();
         self.applied.gaps.extend(shared);
 
         let may_change = |path: &Path| {
@@ -259,10 +248,7 @@ impl Layout {
             )
             .collect();
         if !loose.is_empty() {
-            self.admit(format!(
-                "a file that is made or replaced after the start is not hidden by {}",
-                loose.join(", ")
-            ));
+            self.admit(Gap::Unmasked(loose));
         }
         Ok(())
     }
@@ -407,5 +393,9 @@ fn above<'a>(places: &'a BTreeMap<PathBuf, Place>, path: &Path) -> Option<&'a Pl
 }
 
 pub(crate) fn quoted(path: &Path) -> String {
-    text::quoted(&path.to_string_lossy())
+    text::quoted(&spelt(path))
+}
+
+pub(crate) fn spelt(path: &Path) -> String {
+    path.to_string_lossy().into()
 }

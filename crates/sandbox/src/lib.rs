@@ -23,6 +23,7 @@ mod layout;
 mod lsm;
 mod mounts;
 mod proxy;
+mod request;
 mod resolve;
 mod restrict;
 mod search;

@@ -8,17 +8,15 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use remit_core::{Endpoint, text};
+use remit_core::Endpoint;
 use rustix::net::{bind, connect, listen};
-use url::{Position, Url};
 
 use crate::channel::Wanted;
 use crate::error::During;
+use crate::request::{self, Asked, HEAD_BYTES};
 use crate::{Inside, SandboxError};
 
 const CONNECTIONS: usize = 256;
-const HEAD_BYTES: usize = 64 << 10;
-const HEADERS: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(30);
 const VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
@@ -106,7 +104,12 @@ impl Door {
 
     fn answer(&self, mut client: &TcpStream) -> io::Result<()> {
         client.set_read_timeout(Some(PATIENCE))?;
-        let opened = request(client).and_then(|asked| Ok((self.reach(&asked.to)?, asked)));
+        let bad = |problem| {
+            ("400 Bad Request", format!("remit: this is not a request to an HTTP proxy: {problem}"))
+        };
+        let opened = request::read(client)
+            .map_err(bad)
+            .and_then(|asked| Ok((self.reach(&asked.to)?, asked)));
         match opened {
             Ok((mut server, Asked { is_tunnel, first, .. })) => {
                 if is_tunnel {
@@ -171,75 +174,6 @@ fn loopback(to: &Endpoint) -> impl Iterator<Item = SocketAddr> + use<> {
         .map_or(both, |address| vec![address])
         .into_iter()
         .map(move |address| (address, port).into())
-}
-
-struct Asked {
-    to: Endpoint,
-    is_tunnel: bool,
-    /// What the server is sent before the two are joined.
-    first: Vec<u8>,
-}
-
-fn request(mut client: &TcpStream) -> Result<Asked, Failure> {
-    let bad = |problem: &dyn std::fmt::Display| {
-        ("400 Bad Request", format!("remit: this is not a request to an HTTP proxy: {problem}"))
-    };
-    let (mut seen, mut piece) = (Vec::new(), [0; 8 << 10]);
-    loop {
-        let length = client.read(&mut piece).map_err(|error| bad(&error))?;
-        seen.extend(piece.iter().take(length));
-        let mut headers = [httparse::EMPTY_HEADER; HEADERS];
-        let mut head = httparse::Request::new(&mut headers);
-        match head.parse(&seen).map_err(|error| bad(&error))? {
-            httparse::Status::Complete(end) => {
-                let mut asked = onward(&head).map_err(|problem| bad(&problem))?;
-                asked.first.extend(seen.iter().skip(end));
-                return Ok(asked);
-            }
-            _ if length == 0 => return Err(bad(&"it ends too soon")),
-            _ if seen.len() > HEAD_BYTES => return Err(bad(&"its head is larger than 64 KiB")),
-            httparse::Status::Partial => {}
-        }
-    }
-}
-
-/// A plain request is sent on as a server expects it, and ends its connection: the next one may be for
-/// another host, which needs its own decision.
-fn onward(head: &httparse::Request<'_, '_>) -> Result<Asked, String> {
-    let (method, target) = (head.method.unwrap_or_default(), head.path.unwrap_or_default());
-    let endpoint = |text: &str| match text.contains('*') {
-        true => Err("a host has no `*`".to_owned()),
-        false => {
-            text.parse::<Endpoint>().map_err(|problem| format!("{}: {problem}", text::quoted(text)))
-        }
-    };
-    if method == "CONNECT" {
-        return Ok(Asked { to: endpoint(target)?, is_tunnel: true, first: Vec::new() });
-    }
-    let url = Url::parse(target)
-        .ok()
-        .filter(|url| url.scheme() == "http")
-        .ok_or("it is neither CONNECT nor for an http:// address")?;
-    let to =
-        endpoint(&format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(80)))?;
-    let part = |from, until| std::ops::Index::index(&url, from..until);
-    let (path, host) = (
-        part(Position::BeforePath, Position::AfterQuery),
-        part(Position::BeforeHost, Position::AfterPort),
-    );
-    let is = |header: &httparse::Header<'_>, name| header.name.eq_ignore_ascii_case(name);
-    let then =
-        if head.headers.iter().any(|header| is(header, "upgrade")) { "upgrade" } else { "close" };
-    let version = head.version.unwrap_or(1);
-    let mut first =
-        format!("{method} {path} HTTP/1.{version}\r\nHost: {host}\r\nConnection: {then}\r\n")
-            .into_bytes();
-    let ours = ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
-    for header in head.headers.iter().filter(|header| !ours.iter().any(|name| is(header, name))) {
-        first.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
-    }
-    first.extend(b"\r\n");
-    Ok(Asked { to, is_tunnel: false, first })
 }
 
 /// Copies both ways. Either side may finish sending and still listen.

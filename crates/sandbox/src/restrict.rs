@@ -9,6 +9,7 @@ use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
+use remit_core::Gap;
 use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat, open};
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
@@ -39,19 +40,11 @@ pub(crate) fn version() -> Result<u32, SandboxError> {
     }
 }
 
-pub(crate) fn gaps(version: u32, input: BorrowedFd<'_>) -> impl Iterator<Item = String> {
+pub(crate) fn gaps(version: u32, input: BorrowedFd<'_>) -> impl Iterator<Item = Gap> {
     let is_file = fstat(input).is_ok_and(|own| FileType::from_raw_mode(own.st_mode).is_file());
-    let gaps = [
-        (
-            version < SOCKETS,
-            "this kernel cannot guard a socket in a listed folder that is made later, by a relative name or in another network namespace",
-        ),
-        (
-            version < TRUNCATION && is_file,
-            "this kernel cannot keep the file on stdin from being emptied; pass it through a pipe",
-        ),
-    ];
-    gaps.into_iter().filter(|(is_open, _)| *is_open).map(|(_, gap)| gap.into())
+    let gaps =
+        [(version < SOCKETS, Gap::LateSockets), (version < TRUNCATION && is_file, Gap::Stdin)];
+    gaps.into_iter().filter(|(is_open, _)| *is_open).map(|(_, gap)| gap)
 }
 
 /// Restricts this process and all that it starts. The new root must be in place.
@@ -147,7 +140,7 @@ mod tests {
     fn a_file_on_stdin_is_a_gap_until_landlock_guards_truncation() {
         let file = std::fs::File::open(std::env::current_exe().unwrap()).unwrap();
         let (pipe, _) = io::pipe().unwrap();
-        let is_said = |version, input| gaps(version, input).any(|gap| gap.contains("stdin"));
+        let is_said = |version, input| gaps(version, input).any(|gap| gap == Gap::Stdin);
         let said = [is_said(2, file.as_fd()), is_said(2, pipe.as_fd()), is_said(3, file.as_fd())];
         assert_eq!(said, [true, false, false]);
     }

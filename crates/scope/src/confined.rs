@@ -46,11 +46,8 @@ pub(crate) fn explain(
     };
     Some(match (seen, reason) {
         (Confined::Launch(applied), None) => {
-            let gaps: String = applied
-                .gaps
-                .iter()
-                .map(|gap| format!(" Not enforced: {}.", text::visible(gap)))
-                .collect();
+            let gaps: String =
+                applied.gaps.iter().map(|gap| format!(" Not enforced: {gap}.")).collect();
             let masked = crate::words::count(applied.masked.len() as u64, "path", "paths");
             let usual =
                 format!("Landlock (ABI {}), seccomp and its own namespaces", applied.landlock);

@@ -158,3 +158,90 @@ fn a_call_file_that_was_saved_wrongly_names_the_cause() {
         has(&world.given("check -r work", file).exits(1).lines()[0]["message"], cause);
     }
 }
+
+#[test]
+fn evidence_and_trust_files_that_were_saved_as_utf16_name_the_cause() {
+    let world = World::with(RULES);
+    world.audited();
+    for (file, words, status) in [
+        ("all.jsonl", "audit input --trust trust.json", 1),
+        ("trust.json", "audit all.jsonl --trust input", 2),
+    ] {
+        let text = format!("\u{feff}{}", std::fs::read_to_string(world.path(file)).unwrap());
+        let ran =
+            world.given(words, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)));
+        let ran = ran.exits(status);
+        has(ran.out + &ran.err, "it is UTF-16; save it as UTF-8");
+    }
+}
+
+#[test]
+fn an_mcp_message_past_a_limit_is_refused_and_the_next_is_read() {
+    let world = World::with(RULES);
+    let ping = |params: &str| format!("{{\"id\":1,\"method\":\"ping\",\"params\":{params}}}\n");
+    world.write(
+        "lines",
+        [ping(&"[".repeat(1 << 22)), ping(&format!("[{}0]", "0,".repeat(1 << 22)))].concat(),
+    );
+    let ran = world.capped(
+        "{ head -c 600M /dev/zero; echo; cat lines; } | \"$0\" mcp -r work --name s -- cat",
+    );
+    let lines = ran.exits(0).lines();
+    assert_eq!(lines.len(), 3);
+    for (line, cause) in lines.iter().zip(["64 MiB", "64 levels", "250000 values"]) {
+        has(line, cause);
+    }
+}
+
+#[test]
+fn a_hooks_event_past_a_limit_blocks_its_call() {
+    let world = World::with(RULES);
+    let event = |input: &str| {
+        format!(
+            r#"{{"hook_event_name":"PreToolUse","tool_name":"mcp__s__t","tool_input":{{"a":{input}}}}}"#
+        )
+    };
+    let hook = "hook claude-code -r work";
+    assert_eq!(world.given(hook, event(&format!("[{}0]", "0,".repeat(20_000)))).exits(0).out, "");
+    for (ran, cause) in [
+        (world.capped(&format!("\"$0\" {hook} </dev/zero")), "longer than 16 MiB"),
+        (world.given(hook, event(&"[".repeat(1 << 22))), "80 levels"),
+        (world.given(hook, event(&format!("[{}0]", "0,".repeat(300_000)))), "250000 values"),
+    ] {
+        let said = ran.exits(0).out;
+        has(&said, r#""deny""#);
+        has(&said, cause);
+    }
+}
+
+#[test]
+fn a_large_settings_file_is_edited_and_one_past_the_limit_is_named() {
+    let (world, project) =
+        (World::with(RULES), json!({ "history": vec![json!({ "said": "a" }); 20] }));
+    let projects =
+        serde_json::Value::from_iter((0..1000).map(|n| (format!("/p{n}"), project.clone())));
+    let settings = json!({ "projects": projects, "mcpServers": { "s": { "command": "cat" } } });
+    let setup = || world.capped("\"$0\" setup claude-code -r work --yes");
+    world.write(".mcp.json", format!("{settings:#}"));
+    has(setup().exits(0).out, "+ server");
+    world.write(".mcp.json", " ".repeat((32 << 20) + 1));
+    has(setup().exits(2).err, "larger than 32 MiB");
+    world.write(".mcp.json", "[".repeat(1 << 22));
+    has(setup().exits(2).err, "depth");
+}
+
+#[test]
+fn a_request_past_a_limit_is_refused_and_the_server_goes_on() {
+    let world = World::with(RULES);
+    let token = world.token("caller --role operator");
+    let post = format!("curl -s -H 'Authorization: Bearer {token}' --unix-socket gate.sock --json");
+    world.write("deep", "[".repeat(1 << 20));
+    world.write("long", " ".repeat(40 << 20));
+    let ran = world.capped(&format!(
+        "{{ \"$0\" serve --listen unix:gate.sock >served 2>&1 & }}; trap 'kill $!' EXIT
+        until [ -S gate.sock ]; do sleep .1; done
+        for body in @long @deep; do {post} $body localhost/v1/proposals; echo; done"
+    ));
+    has(&ran.out, "larger than 4096 KiB");
+    has(&ran.out, "64 levels");
+}

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::canonical_host;
-use crate::{Digest, KernelScope, RuleError, limits, path};
+use crate::{Digest, Gap, KernelScope, RuleError, limits, path};
 
 /// The files and hosts of `remit run`. A path stands for all that is below it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -195,7 +195,7 @@ pub struct Protections {
     /// The hashes of the pinned programs, as they were found.
     pub pins: BTreeMap<String, Digest>,
     /// What the receipt asks for and the kernel does not enforce.
-    pub gaps: Vec<String>,
+    pub gaps: Vec<Gap>,
     /// What the eBPF LSM holds it to, if that is used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lsm: Option<KernelScope>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use remit_core::{Capability, Name, Status, text};
+use remit_core::{Capability, Name, Status};
 use remit_gate::{DEFAULT_AGENT, Home, ReceiptRef};
 use remit_lsm::{Loader, LoaderError};
 use rustix::process::{Signal, geteuid, set_parent_process_death_signal};
@@ -64,7 +64,7 @@ pub(crate) fn run(args: &Args) -> Result<u8> {
             return Ok(REFUSED);
         }
     };
-    gaps.iter().for_each(|gap| eprintln!("remit: not enforced: {}", text::visible(gap)));
+    gaps.iter().for_each(|gap| eprintln!("remit: not enforced: {gap}"));
     // The terminal sends these to the command too, and it is for that to act on them.
     for signal in [SIGINT, SIGQUIT] {
         signal_hook::flag::register(signal, Arc::default())?;

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 
 use anyhow::Result;
-use remit_core::Protections;
+use remit_core::{Gap, Protections};
 use remit_gate::{Held, hash_program};
 use remit_sandbox::{Layout, Terms, Wishes};
 
@@ -27,9 +27,7 @@ pub(crate) fn protections(held: &Held, home: &Path, folder: &Path) -> Result<Pro
                 vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
             }
             None => {
-                layout.admit(format!(
-                    "{to} cannot be reached, since a name needs `remit run`'s proxy"
-                ));
+                layout.admit(Gap::Unreachable(to.clone()));
                 continue;
             }
         };

@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     caller: Rehearser,
     /// Rehearse: throw away all that it changes, and add its calls to this file for `remit discover`
-    #[arg(long, value_name = "CALLS.jsonl", num_args = 0..=1, default_missing_value = "calls.jsonl", conflicts_with = "lsm")]
+    #[arg(long, value_name = "CALLS.jsonl", num_args = 0..=1, default_missing_value = "calls.jsonl", conflicts_with = "lsm", value_parser = recording)]
     observe: Option<std::path::PathBuf>,
     /// Do not say what the kernel cannot enforce. The log still does
     #[arg(long, short)]
@@ -49,4 +49,10 @@ pub(crate) fn run(_: &Args, _: &crate::site::Site) -> anyhow::Result<crate::Exit
     anyhow::bail!(
         "`remit run` needs Linux, whose kernel does the confining; hook and mcp work here"
     )
+}
+
+/// Otherwise `--observe echo hi` would record `hi` in a file called `echo`.
+fn recording(name: &str) -> Result<std::path::PathBuf, &'static str> {
+    let problem = "a recording's name ends in .jsonl; put `--` before the command";
+    name.ends_with(".jsonl").then(|| name.into()).ok_or(problem)
 }

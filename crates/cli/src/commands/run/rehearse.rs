@@ -51,9 +51,7 @@ pub(super) fn run(args: &Args, file: &Path, site: &Site, vacant: Vacant) -> Resu
 
     let sandbox = Sandbox { pins: Default::default(), ..stage.sandbox(held)? };
     let own = held.map(|held| Terms::of(&held.chain, &held.policy).boundaries);
-    let standing = || {
-        Vec::from_iter(policy.iter().map(|own| ("the policy".into(), own.boundaries.as_slice())))
-    };
+    let standing = || Vec::from_iter(policy.iter().map(|own| (None, own.boundaries.as_slice())));
     let home = opened.as_ref().map(|(home, _)| home).zip(policy.as_deref());
     let layout = Layout::draw(&Wishes {
         terms: Terms { sandboxes: vec![&sandbox], boundaries: own.unwrap_or_else(standing) },

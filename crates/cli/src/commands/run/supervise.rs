@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 use remit_api::Hatch;
-use remit_core::{Protections, Reason, Server, Status, text};
+use remit_core::{Gap, Protections, Reason, Server, Status};
 use remit_gate::{Binding, Gate, Held, Home, Shelter};
 use remit_sandbox::{Inside, Layout, Proxy, Terms, Wishes};
 
@@ -60,7 +60,7 @@ pub(crate) fn run(args: &Args, site: &Site) -> Result<Exit> {
         ));
     }
     for gap in sandbox.applied().gaps.iter().filter(|_| !args.quiet) {
-        terminal::note(&format!("{DIM}remit: not enforced: {}{DIM:#}", shown(gap)));
+        terminal::note(&format!("{DIM}remit: not enforced: {gap}{DIM:#}"));
     }
 
     let outside = Arc::new(Outside::new(site, home, gate, binding, held, identity));
@@ -148,10 +148,14 @@ fn review_servers(held: &Held, shelter: &Shelter, layout: &mut Layout) {
         let Server::Program(program) = server else { continue };
         match shelter.plan(&program.command, &program.folder) {
             Ok(plan) => plan.given.iter().for_each(|folder| {
-                let folder = text::quoted(&folder.to_string_lossy());
-                layout.admit(format!("the server \"{name}\" runs outside the sandbox, and must run no code from {folder}"));
+                layout.admit(Gap::Server {
+                    name: name.clone(),
+                    folder: folder.to_string_lossy().into(),
+                });
             }),
-            Err(error) => terminal::warning(&format!("the server \"{name}\" will not be started: {error}")),
+            Err(error) => {
+                terminal::warning(&format!("the server \"{name}\" will not be started: {error}"))
+            }
         }
     }
 }

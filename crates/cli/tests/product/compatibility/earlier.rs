@@ -133,6 +133,15 @@ fn a_hooks_open_call_and_a_sealed_token_are_still_there() {
 }
 
 #[test]
+fn what_setup_did_can_be_undone() {
+    for world in releases() {
+        world.write(".mcp.json", read(&world, "wrapped.json"));
+        world.sign("setup claude-code --undo");
+        assert_eq!(read(&world, ".mcp.json"), r#"{"mcpServers": {"notes": {"command": "cat"}}}"#);
+    }
+}
+
+#[test]
 fn the_home_goes_on_in_postgres() {
     for world in releases() {
         let cluster = Cluster::start();

@@ -41,7 +41,7 @@ fn the_homes_files() {
 
     world.run("key new away.pem --no-passphrase").exits(0);
     world.sign("enrol reviewer away --key away.pem");
-    refuses(&world, (&only_json_in(&world, "home/keys"), "keyReference"), "doctor --json", 1);
+    refuses(&world, (&only_json_in(&world, "home/keys"), "key-reference"), "doctor --json", 1);
 
     world.run("transparency keep kept").exits(0);
     refuses(&world, ("home/keep.json", "kept-checkpoint"), "receipts", 2);

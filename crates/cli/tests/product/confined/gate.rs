@@ -112,7 +112,10 @@ fn the_socket_asks_for_this_receipt_and_its_descendants_and_never_signs() {
         site.refuses(&[(&format!("remit approve {request} --yes"), "out of reach")]);
         let raw = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.connect('/dev/remit/gate.sock'); s.send(sys.argv[1].encode() + b'\\n'); print(s.makefile().readline())";
         let with_command = json!({ "gateway": { "receipt": "work", "server": "s", "wait": 0, "command": ["touch", "ran"] } });
-        for message in [json!({ "approve": request }), with_command] {
+        let later = json!({ "version": 2, "errand": "isRehearsal" }).to_string();
+        has(site.run(&["python3", "-c", raw, &later]).exits(0).out, "not of version 1");
+        for errand in [json!({ "approve": request }), with_command] {
+            let message = json!({ "version": 1, "errand": errand });
             has(
                 site.run(&["python3", "-c", raw, &message.to_string()]).exits(0).out,
                 "the message cannot be read: unknown",
@@ -268,5 +271,41 @@ fn nothing_that_the_gate_starts_runs_code_that_was_written_inside() {
             has(asked.exits(1).err, "a request was not announced");
         }
         assert!(site.has("outside/kept") && !site.has("outside/escaped"));
+    });
+}
+
+#[test]
+fn what_setup_writes_works_inside_the_sandbox_of_a_starter() {
+    both(|site| {
+        fs::copy(component("scripted_server.py"), site.world.path("outside/server.py")).unwrap();
+        let args = ["outside/server.py", "outside/seen"].map(|name| site.world.path(name));
+        let server =
+            json!({ "command": "python3", "args": args, "env": { "TOKEN": "private-token" } });
+        site.world.write("work/.mcp.json", json!({ "mcpServers": { "s": server } }).to_string());
+        site.remit("new edit --host claude-code").exits(0);
+        site.unconfined("printf '[[reads]]\\ntool = \"s:leak\"\\n' >>scope.toml").exits(0);
+        site.remit("grant scope.toml --yes").exits(0);
+        site.remit("setup claude-code -r work --move-tokens --yes").exits(0);
+
+        let host = "import json, os, subprocess, sys
+hook = json.load(open('.claude/settings.local.json'))['hooks']['PreToolUse'][0]['hooks'][0]
+server = json.load(open('.mcp.json'))['mcpServers']['s']
+words = {'hook': ['sh', '-c', hook['command']], 'mcp': [server['command'], *server['args']]}
+os.execvpe(words[sys.argv[1]][0], words[sys.argv[1]], os.environ | server.get('env', {}))";
+        let start = |what, input: Value| {
+            let mut inside = site.confined(&["python3", "-c", host, what]);
+            Ran::of(&mut inside, format!("{input}\n").as_bytes()).exits(0).out
+        };
+        let event =
+            |tool| json!({ "hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": {} });
+        assert_eq!(start("hook", event("mcp__s__leak")), "");
+        has(start("hook", event("mcp__s__echo")), "ACTION_NOT_IN_SCOPE");
+        let leaked = start("mcp", crate::scripted::call(1, "leak", json!({ "as": "result" })));
+        assert!(leaked.contains("redacted") && !leaked.contains("private-token"), "{leaked}");
+        site.refuses(&[
+            ("grep -r private-token . ../home ~ || { echo none >&2; false; }", "none"),
+            ("echo {} >.claude/settings.local.json", "Read-only"),
+            ("echo {} >~/.claude/settings.json", "Read-only"),
+        ]);
     });
 }

@@ -125,3 +125,10 @@ fn one_command_rehearses_drafts_and_signs_a_receipt_under_which_the_agent_then_r
     site.rehearse(guided, &format!("{agent}; exit 3")).exits(0);
     has(site.remit("show work").out, "1 call in a rehearsal, which was cut short");
 }
+
+#[test]
+fn a_command_is_not_taken_for_the_name_of_the_recording() {
+    let site = Site::new(Who::Root);
+    has(site.remit("run --observe echo hi").exits(2).err, "put `--` before the command");
+    assert!(!site.has("work/echo"));
+}

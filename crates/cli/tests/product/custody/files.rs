@@ -131,7 +131,7 @@ fn a_stored_reference_is_versioned_private_and_pinned() {
     let mut later: Value = serde_json::from_str(&stored).unwrap();
     assert_eq!(
         later,
-        json!({ "kind": "keyReference", "version": 1, "reference": world.path("log.pem") })
+        json!({ "kind": "key-reference", "version": 1, "reference": world.path("log.pem") })
     );
     later["version"] = 2.into();
     world.write("home/keys/log.json", later.to_string());

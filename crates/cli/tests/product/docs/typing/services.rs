@@ -32,8 +32,10 @@ url, key = (os.environ[f"ANTHROPIC_{name}"] for name in ("BASE_URL", "API_KEY"))
 urllib.request.urlopen(urllib.request.Request(f"{url}/v1/messages", json.dumps(body).encode(), {"x-api-key": key}))
 "#;
 
+/// One below those that the kernel hands out, so that no other test gets it in the meantime.
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    let first = 20_000 + std::process::id() as u16 % 10_000;
+    (first..).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 fn approvals(plan: &mut Plan) {
@@ -94,8 +96,9 @@ fn keys(plan: &mut Plan) {
     server.args(["server", "-dev", "-dev-root-token-id=made-up-token", "-dev-no-store-token"]);
     let mut server = Wire::to(server.arg(format!("-dev-listen-address={address}")));
     while !server.line().contains("Root Token") {}
-    let vault =
-        format!("export VAULT_ADDR=http://{address} VAULT_TOKEN=made-up-token; echo $VAULT_TOKEN >token; chmod 600 token");
+    let vault = format!(
+        "export VAULT_ADDR=http://{address} VAULT_TOKEN=made-up-token; echo $VAULT_TOKEN >token; chmod 600 token"
+    );
     plan.keep(server)
         .program("vault", &format!("exec {} \"$@\"", component(".vault/bin/vault")))
         .before("remit init", "export REMIT_HOME=$(mktemp -dp \"$PWD\")")
@@ -151,13 +154,13 @@ fn safescript(plan: &mut Plan) {
 }
 
 fn transparency(plan: &mut Plan) {
-    let (authority, port) = (Authority::new(&plan.world, "tsa", P256), free_port());
+    let authority = Authority::new(&plan.world, "tsa", P256);
     let host = Host::new(authority.service());
     let started = "--json >witness & until [ -s witness ]; do sleep .1; done";
     plan.real("LOG_KEY", "\"$(remit transparency --json | jq -r .key)\"")
-        .real("0.0.0.0:7421", format!("{port} {started}"))
+        .real("0.0.0.0:7421", format!("0 {started}"))
         .real("WITNESS_KEY", "\"$(jq -r .key witness)\"")
-        .real("witness.example:7421", format!("127.0.0.1:{port}"))
+        .real("http://witness.example:7421", "$(jq -r .url witness)")
         .real("https://tsa.example/", &host.url)
         .real("tsa-root.pem [--required]", "tsa/root.pem --required")
         .keep(host)
