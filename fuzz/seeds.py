@@ -129,6 +129,19 @@ def hooks():
             )
 
 
+def settings():
+    server = {"command": "npx", "args": ["-y", "s"], "env": {"API_TOKEN": "made-up-token", "A": 1}}
+    hook = {"matcher": "*", "hooks": [{"type": "command", "command": "true"}], "command": "true"}
+    whole = {
+        "mcpServers": {"a": server, "b": {"command": "b c"}, "c": {"url": "https://c.example"}},
+        "hooks": {name: [hook] for name in ["PreToolUse", "preToolUse", "BeforeTool"]},
+    }
+    toml = "[mcp_servers.a] # b\ncommand = 'a'\nargs = [\n 'b', # c\n]\nenv.KEY = 'made-up-token'\n"
+    texts = ["", "{}", "{ // a\r\n}", compact(whole), json.dumps(whole, indent=2), toml]
+    for host in ["claude-code", "codex", "cursor", "gemini"]:
+        yield from (joined(host, text) for text in texts)
+
+
 def mcp():
     def line(**members):
         return compact({"jsonrpc": "2.0"} | members) + "\n"
@@ -296,6 +309,13 @@ def evidence():
 
 
 def others():
+    yield joined("proxy", "CONNECT a.example:443 HTTP/1.1\r\n\r\nearly")
+    yield joined("proxy", "POST http://u@[::1]:8/a?b HTTP/1.1\r\nHost: c\r\nUpgrade: d\r\n\r\ne")
+    blob = b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(range(32))
+    pair = b"\0\0\0\x13ecdsa-sha2-nistp256\0\0\0\x0a" + b"\0\0\0\x01a" * 2
+    jwk = '{"kty":"OKP","crv":"Ed25519","x":"hH4SDyC6CzZGInNjOnyeLfmNZepIZWMEeas_1S_V6pQ"}'
+    for key in [blob, pair, b"ssh-ed25519 " + base64.b64encode(blob), jwk]:
+        yield joined("key", key)
     yield timestamp()
     yield from evidence()
     texts = list(literals("crates/cli/tests/product/pins/locks.rs"))
@@ -321,6 +341,7 @@ def main(program, folder):
         "records": records(exports),
         "safescript": safescript(),
         "scope": scope(),
+        "settings": settings(),
         "shell": literals("crates/scope/tests/shell/*.rs"),
         "webauthn": webauthn(),
     }.items():

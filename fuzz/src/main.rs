@@ -17,6 +17,7 @@ mod others;
 mod records;
 mod safescript;
 mod scope;
+mod settings;
 mod shell;
 mod webauthn;
 mod world;
@@ -38,6 +39,7 @@ static TARGET: LazyLock<fn(&[u8])> =
         "records" => records::run,
         "safescript" => safescript::run,
         "scope" => scope::run,
+        "settings" => settings::run,
         "shell" => shell::run,
         "webauthn" => webauthn::run,
         other => panic!("there is no target {other}"),

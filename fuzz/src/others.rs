@@ -1,5 +1,12 @@
-//! The smaller parsers. The first part of an input says which: `timestamp`, `text`, a platform's name or a
-//! lock file's.
+//! The smaller parsers. The first part of an input says which: `timestamp`, `text`, `key`, `proxy`, a
+//! platform's name or a lock file's.
+
+// These two are private to their crates.
+#[path = "../../crates/sandbox/src/request.rs"]
+mod request;
+#[path = "../../crates/custody/src/ssh/wire.rs"]
+#[expect(dead_code, reason = "only its readers are wanted")]
+mod ssh;
 
 use remit_core::{Binary, Enclave, Lock, Platform, Quote, Time};
 use remit_scan::Text;
@@ -13,6 +20,11 @@ pub fn run(input: &[u8]) {
     match (kind, kind.parse()) {
         ("timestamp", _) => timestamp(first, second),
         ("text", _) => drop(Text::new(first).scan()),
+        ("key", _) => {
+            let _ = remit_custody::read_public_key(&String::from_utf8_lossy(first));
+            drop((ssh::public_key(first), ssh::signature(first)));
+        }
+        ("proxy", _) => proxy(first),
         (_, Ok(platform)) => {
             let given = |part: &[u8]| (!part.is_empty()).then(|| Binary(part.into()));
             let quote = Quote {
@@ -26,6 +38,22 @@ pub fn run(input: &[u8]) {
         }
         (name, Err(_)) => lock(name, first),
     }
+}
+
+fn proxy(sent: &[u8]) {
+    let Some(asked) = request::read(sent).ok().filter(|asked| !asked.is_tunnel) else { return };
+    let mut headers = [httparse::EMPTY_HEADER; 300];
+    let mut onward = httparse::Request::new(&mut headers);
+    assert!(onward.parse(&asked.first).unwrap().is_complete());
+    let hosts = onward.headers.iter().filter(|header| header.name.eq_ignore_ascii_case("host"));
+    let [host] = Vec::from_iter(hosts)[..] else { panic!("there is not one host") };
+    let url = url::Url::parse(&format!("http://{}", str::from_utf8(host.value).unwrap())).unwrap();
+    let named = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(80));
+    assert_eq!(
+        named.parse().ok(),
+        Some(asked.to),
+        "the server is told the host that was decided on"
+    );
 }
 
 fn timestamp(response: &[u8], certificates: &[u8]) {
