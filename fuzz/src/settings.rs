@@ -37,12 +37,14 @@ pub fn run(input: &[u8]) {
         wait: 45,
         skips_prompts: false,
     };
-    // The user's own files could be wherever a variable puts them.
     let level = Level::Project(&project);
-    for place in places(host, level, &home).iter().filter(|own| own.path.starts_with(&project)) {
+    for place in &places(host, level, &home) {
         let _ = fs::remove_dir_all(&home);
-        fs::create_dir_all(place.path.parent().unwrap()).unwrap();
-        fs::write(&place.path, text).unwrap();
+        // The user's own files could be wherever a variable puts them.
+        let path = Change::undo(place, host, &records).map(|change| change.path).ok();
+        let Some(path) = path.filter(|path| path.starts_with(&project)) else { continue };
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
         let install = || Change::install(place, &wiring, &records, &mut Willing);
         let Some(change) = install().ok().filter(|change| !change.lines.is_empty()) else {
             continue;
@@ -51,6 +53,6 @@ pub fn run(input: &[u8]) {
         obstacles(host, level, &home);
         assert_eq!(install().unwrap().lines, [""; 0], "a second time changes nothing");
         Change::undo(place, host, &records).unwrap().apply().unwrap();
-        assert_eq!(fs::read(&place.path).unwrap(), text, "undoing restores each byte");
+        assert_eq!(fs::read(&path).unwrap(), text, "undoing restores each byte");
     }
 }
