@@ -8,6 +8,10 @@ use super::tokens::{Movable, is_own, masked, sent_secrets};
 use super::{Broker, Draft, Wiring, line};
 use crate::Host;
 
+/// The variables that choose the gate, which must be the same for a gateway as for the hook.
+const WIRED: [&str; 5] =
+    ["REMIT_HOME", "REMIT_TENANT", "REMIT_AGENT_KEY", "REMIT_GATE", "REMIT_AGENT"];
+
 /// One server in a file.
 struct Entry<'a> {
     table: &'a [String],
@@ -152,7 +156,7 @@ impl<'a> Entry<'a> {
         };
         let env = self.value.get("env").and_then(Value::as_object).into_iter().flatten();
         let is_stale = |name: &&String| {
-            was_wrapped && is_own(name) && !wiring.env.iter().any(|(own, _)| own == *name)
+            WIRED.contains(&name.as_str()) && !wiring.env.iter().any(|(own, _)| own == *name)
         };
         let mut gone: Vec<&String> = env.map(|(name, _)| name).filter(is_stale).collect();
         if new == words && wiring.env.iter().all(is_set) && gone.is_empty() {
@@ -200,6 +204,9 @@ impl<'a> Entry<'a> {
         let (was, is) = (env(original).unwrap_or_default(), env(self.value).unwrap_or_default());
         for name in is.keys().filter(|name| is_own(name) && !was.contains_key(*name)) {
             document.remove(&variable(name))?;
+        }
+        for (name, value) in was.iter().filter(|(name, _)| WIRED.contains(&name.as_str())) {
+            document.set(&variable(name), value)?;
         }
         let restored = match inner(words) {
             [] => {

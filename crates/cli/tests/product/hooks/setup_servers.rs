@@ -243,3 +243,16 @@ fn a_server_whose_code_the_sandbox_can_change_is_named_before_it_is_declared() {
     let said = world.run("setup claude-code -r work --move-tokens --dry-run").exits(0).err;
     has(said, "`remit run` will not start the server \"s\"");
 }
+
+#[test]
+fn a_second_time_keeps_the_variables_that_a_person_set_for_the_gateway() {
+    let (world, env) = (World::with(""), json!({ "REMIT_RUN": "night", "REMIT_AGENT": "other" }));
+    world.write(".mcp.json", json!({ "mcpServers": { "s": server(env.clone()) } }).to_string());
+    assert_eq!(world.sign("setup claude-code -r work")["changed"], true);
+    assert_eq!(world.sign("setup claude-code -r work")["changed"], false);
+    let wired = json!({ "REMIT_RUN": "night", "REMIT_HOME": world.path("home") });
+    assert_eq!(entry(&world, ".mcp.json")["env"], wired);
+    world.write(".mcp.json", world.text(".mcp.json") + "\n");
+    world.sign("setup claude-code --undo");
+    assert_eq!(entry(&world, ".mcp.json")["env"], env);
+}
