@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{Advice, fadvise};
 use serde_json::{Value, json};
 
 use crate::race::{Target, race, repeat, row};
@@ -52,15 +53,25 @@ pub fn run(scratch: &Path, remit: &Path) -> Result<()> {
             })
         }
     };
+    let empty = std::env::current_exe()?.with_file_name("empty");
+    [&remit, &empty].into_iter().try_for_each(|program| forget(program))?;
     let [ours, starter, floor] = race([
         &mut batch(command("hook claude-code --receipt bench"), call.clone()),
         &mut batch(command("hook claude-code --receipt starter"), line),
-        &mut batch(Command::new(std::env::current_exe()?.with_file_name("empty")), call),
+        &mut batch(Command::new(empty), call),
     ])?;
     let floor = ("an empty Rust program", floor);
     row("One hook call, 20 rules", ours, floor, Target::AtMost(5.0));
     row("The same, a shell line under `remit new edit`", starter, floor, Target::None);
     Ok(())
+}
+
+/// Has the kernel read a program back from the disk, as it does after a restart. One that was just written
+/// is in larger pieces of memory, and starts sooner.
+fn forget(program: &Path) -> Result<()> {
+    let file = fs::File::open(program)?;
+    file.sync_all()?;
+    Ok(fadvise(&file, 0, None, Advice::DontNeed)?)
 }
 
 /// To Claude Code, silence with status 0 is assent.

@@ -9,6 +9,9 @@ use std::{env, fs, io};
 
 /// The functions that a hook runs, as `bench/order` lists them. A name that no longer exists does no harm.
 const FUNCTIONS: &str = include_str!("hook-functions.txt");
+/// The files of assembly that it runs, whose functions have no sections of their own.
+const OBJECTS: [&str; 6] =
+    ["crt1", "sha256-x86_64", "sha512-x86_64", "p256-x86_64-asm", "_n25519", "edwards25519_"];
 const OPTIONS: [&str; 2] = [
     // A far smaller table of relocations.
     "-Wl,-z,pack-relative-relocs",
@@ -23,15 +26,9 @@ fn main() -> io::Result<()> {
     {
         return Ok(());
     }
-    // Spread over the whole program, those functions would cost a page fault for every few of them.
-    let (folder, names) = (PathBuf::from(variable("OUT_DIR")), FUNCTIONS.lines());
-    let sections =
-        String::from_iter(names.map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")));
+    let folder = PathBuf::from(variable("OUT_DIR"));
     let script = folder.join("order.ld");
-    fs::write(
-        &script,
-        format!("SECTIONS {{ .text.hook : {{\n{sections}}} }} INSERT BEFORE .text;\n"),
-    )?;
+    fs::write(&script, order())?;
     let (order, mut taken) = (format!("-T{}", script.display()), Vec::new());
     for option in OPTIONS.into_iter().chain([order.as_str()]) {
         taken.push(option);
@@ -41,6 +38,20 @@ fn main() -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Spread over the whole program, what a hook uses would cost a page fault for every few functions.
+fn order() -> String {
+    let section = |kind: &str, prefixes: &[&str]| {
+        let objects = OBJECTS.map(|name| format!("*{name}*.o({kind})\n"));
+        let functions = FUNCTIONS.lines().map(|name| {
+            let sections = prefixes.iter().map(|prefix| format!("{kind}.{prefix}{name} "));
+            format!("*({})\n", String::from_iter(sections))
+        });
+        let (objects, functions) = (objects.concat(), String::from_iter(functions));
+        format!("SECTIONS {{ {kind}.hook : {{\n{objects}{functions}}} }} INSERT BEFORE {kind};\n")
+    };
+    section(".rodata", &[""]) + &section(".text", &["", "unlikely.", "startup."])
 }
 
 fn runs_with(options: &[&str], folder: &Path) -> io::Result<bool> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 // A checkpoint is signed in every commit, and ring takes several times as long over that.
-use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair as _};
+use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair as _, VerificationAlgorithm as _};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use ring::rand::{SecureRandom, SystemRandom};
@@ -118,11 +118,13 @@ impl PublicKey {
         message: &[u8],
         signature: &[u8],
     ) -> bool {
-        let algorithm: &'static dyn alg::VerificationAlgorithm = match self.algorithm {
-            Algorithm::Ed25519 => &alg::ED25519,
-            Algorithm::Es256 => ecdsa,
-        };
-        UnparsedPublicKey::new(algorithm, &self.bytes).verify(message, signature).is_ok()
+        // Each library is the quicker one for its curve.
+        match self.algorithm {
+            Algorithm::Ed25519 => ED25519.verify_sig(&self.bytes, message, signature).is_ok(),
+            Algorithm::Es256 => {
+                UnparsedPublicKey::new(ecdsa, &self.bytes).verify(message, signature).is_ok()
+            }
+        }
     }
 }
 

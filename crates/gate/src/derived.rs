@@ -99,6 +99,8 @@ impl Ledger {
         }
         match (found.pop(), found.is_empty()) {
             (Some(anchor), true) => {
+                // A caller who found it by its name usually asks next by its id.
+                self.cache.anchors.insert(anchor.id.into(), anchor.clone());
                 Ok(self.cache.anchors.entry(reference.clone()).or_insert(anchor).clone())
             }
             (Some(_), false) => Err(GateError::Ambiguous(reference.clone())),
