@@ -10,8 +10,16 @@ use std::{env, fs, io};
 /// The functions that a hook runs, as `bench/order` lists them. A name that no longer exists does no harm.
 const FUNCTIONS: &str = include_str!("hook-functions.txt");
 /// The files of assembly that it runs, whose functions have no sections of their own.
-const OBJECTS: [&str; 6] =
-    ["crt1", "sha256-x86_64", "sha512-x86_64", "p256-x86_64-asm", "_n25519", "edwards25519_"];
+const OBJECTS: [&str; 8] = [
+    "crtbegin",
+    "bignum_neg_p25519",
+    "crt1",
+    "sha256-x86_64",
+    "sha512-x86_64",
+    "p256-x86_64-asm",
+    "_n25519",
+    "edwards25519_",
+];
 const OPTIONS: [&str; 2] = [
     // A far smaller table of relocations.
     "-Wl,-z,pack-relative-relocs",
