@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::protocol::{self, Shallow};
 
 const SET_LEVEL: &str = "logging/setLevel";
-const SUBSCRIBE: &str = "resources/subscribe";
+pub(crate) const SUBSCRIBE: &str = "resources/subscribe";
 /// The requests whose effect ends with their session.
 pub(crate) const STANDING: [&str; 3] = [SET_LEVEL, SUBSCRIBE, "resources/unsubscribe"];
 const SUBSCRIPTIONS: usize = 256;
@@ -51,13 +51,9 @@ impl Renewals {
     }
 
     /// The requests that make a new session like the last.
-    pub(crate) fn standing(&self, may_subscribe: bool) -> Vec<Value> {
+    pub(crate) fn standing(&self) -> Vec<Value> {
         let level = self.level.iter().map(|level| (SET_LEVEL, json!({ "level": level })));
-        let resources = self
-            .resources
-            .iter()
-            .filter(|_| may_subscribe)
-            .map(|uri| (SUBSCRIBE, json!({ "uri": uri })));
+        let resources = self.resources.iter().map(|uri| (SUBSCRIBE, json!({ "uri": uri })));
         let request = |(at, (method, params))| {
             protocol::request(&format!("remit-renewal-{at}").into(), method, &params)
         };

@@ -13,7 +13,7 @@ use crate::body::{Body, Stop, is_stream};
 use crate::events::Bookmark;
 use crate::link::{Link, PATIENCE, SILENCE, lock};
 use crate::protocol::{self, SESSION_HEADER, VERSION_HEADER};
-use crate::renewal::Renewals;
+use crate::renewal::{Renewals, SUBSCRIBE};
 use crate::{Failure, Heard};
 
 /// The wait before a stream is opened again, unless the server names one.
@@ -111,8 +111,11 @@ impl Link {
     async fn restore(self: &Arc<Self>) {
         let may_subscribe = Arc::clone(&self.remote.may_subscribe);
         let may_subscribe = spawn_blocking(move || may_subscribe()).await.unwrap_or(false);
-        let standing = lock(&self.session).renewals.standing(may_subscribe);
+        let mut standing = lock(&self.session).renewals.standing();
         let mut lacking = standing.len();
+        standing.retain(|request| {
+            may_subscribe || request.get("method").is_some_and(|own| own != SUBSCRIBE)
+        });
         let repeating = async {
             for some in standing.chunks(RESTORED_AT_ONCE) {
                 let mut asked =

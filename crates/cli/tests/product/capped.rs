@@ -239,7 +239,7 @@ fn a_request_past_a_limit_is_refused_and_the_server_goes_on() {
     world.write("long", " ".repeat(40 << 20));
     let ran = world.capped(&format!(
         "{{ \"$0\" serve --listen unix:gate.sock >served 2>&1 & }}; trap 'kill $!' EXIT
-        until [ -S gate.sock ]; do sleep .1; done
+        until [ -S gate.sock ]; do kill -0 $! || exit; sleep .1; done
         for body in @long @deep; do {post} $body localhost/v1/proposals; echo; done"
     ));
     has(&ran.out, "larger than 4096 KiB");

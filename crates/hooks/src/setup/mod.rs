@@ -168,14 +168,18 @@ impl Change {
 
     /// Takes out what [`Self::install`] put in, and keeps whatever else has changed since.
     pub fn undo(place: &Place, host: Host, records: &Path) -> Result<Self, SetupError> {
-        let (mut change, mut draft, _) = Self::open(place, records)?;
+        let (mut change, mut draft, is_first) = Self::open(place, records)?;
         let malformed = |problem| SetupError::Malformed(place.path.clone(), problem);
         if place.has_hooks {
             handlers::remove(&mut draft, host).map_err(malformed)?;
         }
         for table in &place.servers {
-            change.is_partial |= !servers::unwrap(&mut draft, table).map_err(malformed)?;
+            change.is_partial |=
+                !servers::unwrap(&mut draft, table, !is_first).map_err(malformed)?;
         }
+        let stranded = servers::stranded(&draft);
+        change.is_partial |= !stranded.is_empty();
+        draft.notes.extend(stranded);
         // What is left was wrapped for another project, in a file that they share.
         if !draft.record.servers.is_empty() && !draft.lines.is_empty() {
             change.after = Some(draft.document.text());

@@ -4,7 +4,7 @@ use remit_core::{Name, text};
 use serde_json::{Value, json};
 
 use super::document::wrong;
-use super::tokens::{Movable, is_own, masked, sent_secrets};
+use super::tokens::{Movable, masked, sent_secrets};
 use super::{Broker, Draft, Wiring, line};
 use crate::Host;
 
@@ -54,16 +54,21 @@ pub(super) fn wrap(
     Ok(())
 }
 
-/// Says whether every gateway is gone.
-pub(super) fn unwrap(draft: &mut Draft, table: &[String]) -> Result<bool, String> {
+/// Says whether every gateway that `setup` put there is gone.
+pub(super) fn unwrap(
+    draft: &mut Draft,
+    table: &[String],
+    has_record: bool,
+) -> Result<bool, String> {
     let mut is_whole = true;
     for (name, value) in &servers(draft, table)? {
         let entry = Entry { table, name, value };
         let original = draft.record.servers.remove(&entry.id());
         match (original, entry.words().filter(|words| is_gateway(words))) {
             (Some(original), Some(words)) => entry.unwrap(draft, &words, &original)?,
-            (None, Some(_)) => {
-                is_whole = false;
+            (None, Some(words)) => {
+                // One that a person wrote is theirs to keep.
+                is_whole &= has_record || !is_as_wrapped(&words);
                 draft.notes.push(format!(
                 "the server {} still goes through remit, since there is no record here of what it was",
                 text::quoted(name)
@@ -88,6 +93,27 @@ fn is_gateway(words: &[String]) -> bool {
     let [program, verb, option, ..] = words else { return false };
     let is_remit = program.rsplit('/').next().is_some_and(|name| name.contains("remit"));
     verb == "mcp" && (is_remit || option == "--receipt")
+}
+
+fn is_as_wrapped(words: &[String]) -> bool {
+    matches!(words, [program, _, option, ..] if program.starts_with('/') && option == "--receipt")
+}
+
+/// A note for each server that was wrapped for a project which is no longer where it was.
+pub(super) fn stranded(draft: &Draft) -> Vec<String> {
+    let note = |id: &String| {
+        let keys: [String; 4] = serde_json::from_str(id).ok()?;
+        let [_, project, _, name] = keys.each_ref().map(|key| text::quoted(key));
+        let is_there = draft
+            .document
+            .get(&keys.each_ref().map(String::as_str))
+            .is_ok_and(|own| !own.is_null());
+        let [_, folder, ..] = &keys;
+        (is_there && !std::path::Path::new(folder).exists()).then(|| {
+            format!("the server {name} of {project} still goes through remit; make that folder again, and undo there")
+        })
+    };
+    draft.record.servers.keys().filter_map(note).collect()
 }
 
 /// The command that a gateway was given, which is none for a declared server.
@@ -180,7 +206,13 @@ impl<'a> Entry<'a> {
         }
         if let Some(Movable { command, tokens, plain, .. }) = &moved {
             // What is moved now may have been edited since the server was first wrapped.
-            let env = Value::from_iter(tokens.iter().chain(plain).cloned());
+            let first = original.get("env").and_then(Value::as_object).into_iter().flatten();
+            let first = first.filter(|(name, _)| WIRED.contains(&name.as_str()));
+            let moved =
+                tokens.iter().chain(plain).map(|(name, value)| (name.clone(), json!(value)));
+            let env = Value::from_iter(
+                first.map(|(name, value)| (name.clone(), value.clone())).chain(moved),
+            );
             if let (true, Some((program, arguments))) = (was_wrapped, command.split_first()) {
                 *original = json!({ "command": program, "args": arguments, "env": env });
             }
@@ -202,7 +234,9 @@ impl<'a> Entry<'a> {
         let env = |entry: &Value| entry.get("env").and_then(Value::as_object).cloned();
         let variable = |name| [&self.keys(&["env"])[..], &[name]].concat();
         let (was, is) = (env(original).unwrap_or_default(), env(self.value).unwrap_or_default());
-        for name in is.keys().filter(|name| is_own(name) && !was.contains_key(*name)) {
+        for name in
+            is.keys().filter(|name| WIRED.contains(&name.as_str()) && !was.contains_key(*name))
+        {
             document.remove(&variable(name))?;
         }
         for (name, value) in was.iter().filter(|(name, _)| WIRED.contains(&name.as_str())) {

@@ -18,6 +18,12 @@ fn server(env: Value) -> Value {
     json!({ "command": "sh", "args": ["-c", script, "sh", python, file, "seen.jsonl"], "env": env })
 }
 
+fn setup_in(world: &World, folder: &str, words: &str) -> Ran {
+    let mut command = world.command(REMIT);
+    command.current_dir(world.path(folder)).args(["setup", "claude-code", "--yes"]);
+    Ran::of(command.args(words.split(' ')), b"")
+}
+
 fn with_token() -> Value {
     json!({ "mcpServers": { "s": server(json!({ "SHOP_TOKEN": TOKEN, "REGION": "eu" })) } })
 }
@@ -217,19 +223,14 @@ fn claude_codes_servers_are_found_under_the_top_of_the_repository() {
 #[test]
 fn undoing_follows_a_project_that_was_moved_or_says_what_it_left() {
     let world = World::with("");
-    let setup = |folder: &str, words: &str| {
-        let mut command = world.command(crate::world::REMIT);
-        command.current_dir(world.path(folder)).args(["setup", "claude-code", "--yes"]);
-        crate::world::Ran::of(command.args(words.split(' ')), b"")
-    };
     let original = with_token().to_string();
     world.write("first/.mcp.json", &original);
-    setup("first", "-r work --move-tokens").exits(0);
+    setup_in(&world, "first", "-r work --move-tokens").exits(0);
     world.write("copy/.mcp.json", world.text("first/.mcp.json"));
-    has(setup("copy", "--undo").exits(1).out, "Not all is undone");
+    has(setup_in(&world, "copy", "--undo").exits(1).out, "Not all is undone");
 
     std::fs::rename(world.path("first"), world.path("second")).unwrap();
-    has(setup("second", "--undo").exits(0).out, "Undone");
+    has(setup_in(&world, "second", "--undo").exits(0).out, "Undone");
     assert_eq!(world.text("second/.mcp.json"), original);
     assert_eq!(std::fs::read_dir(world.path("home/setup")).unwrap().count(), 0);
 }
@@ -255,4 +256,32 @@ fn a_second_time_keeps_the_variables_that_a_person_set_for_the_gateway() {
     world.write(".mcp.json", world.text(".mcp.json") + "\n");
     world.sign("setup claude-code --undo");
     assert_eq!(entry(&world, ".mcp.json")["env"], env);
+}
+
+#[test]
+fn undoing_leaves_what_a_person_wrote_and_names_what_a_moved_project_left() {
+    let world = World::with("");
+    let own = json!({ "command": "remit", "args": ["mcp", "--receipt", "work", "--name", "own"] });
+    let mut file = json!({ "mcpServers": { "own": own, "s": server(json!({ "REMIT_AGENT": "other", "TOKEN": TOKEN })) } });
+    world.write("first/.mcp.json", file.to_string());
+    let local = json!({ "mcpServers": { "local": server(json!({})) } });
+    world.write(
+        "user/.claude.json",
+        json!({ "projects": { world.path("first"): local } }).to_string(),
+    );
+    setup_in(&world, "first", "-r work").exits(0);
+    setup_in(&world, "first", "-r work --move-tokens").exits(0);
+    let mut edited: Value = world.text("first/.mcp.json").parse().unwrap();
+    for file in [&mut edited, &mut file] {
+        file["mcpServers"]["s"]["env"]["REMIT_RUN"] = "night".into();
+    }
+    world.write("first/.mcp.json", edited.to_string());
+
+    std::fs::rename(world.path("first"), world.path("second")).unwrap();
+    has(setup_in(&world, "second", "--undo --dry-run").exits(1).out, "make that folder again");
+    std::fs::rename(world.path("second"), world.path("first")).unwrap();
+    for _ in 0..2 {
+        setup_in(&world, "first", "--undo").exits(0);
+        assert_eq!(world.text("first/.mcp.json").parse::<Value>().unwrap(), file);
+    }
 }
