@@ -334,7 +334,10 @@ fn an_agent_can_read_the_output_that_was_put_aside_for_it_and_no_transcript() {
 #[test]
 fn cursor_can_read_the_output_of_its_terminals_and_no_transcript() {
     let (world, _) = start("review");
-    let mut own = world.path("project")[1..].replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let mut own = world
+        .path("project")
+        .trim_start_matches('/')
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     while own.contains("--") {
         own = own.replace("--", "-");
     }
