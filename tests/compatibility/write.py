@@ -329,7 +329,9 @@ def effects():
 
 def sandbox():
     os.mkdir("project")
-    grant("confined", "[sandbox]\nwrite = ['project']\nexec = ['/usr/bin']")
+    places = "write = ['project']\nexec = ['/usr/bin']\nread_only = ['project/unmade']"
+    hidden = "[[boundaries]]\ntool = '*'\nany_arg = { glob = '**/.env' }"
+    grant("confined", f"[sandbox]\n{places}\n{hidden}\n[[boundaries]]\ntool = 'shop:close'")
     run("remit run -r confined -- true")
 
 

@@ -239,12 +239,12 @@ impl Layout {
             _ => self.grants.shows(&resolve(files.folder().as_ref()).real),
         });
         let loose: Vec<_> = loose
-            .map(ToString::to_string)
+            .map(|files| files.spelling().into())
             .chain(
                 secrets
                     .iter()
                     .filter(|path| may_change(path) && path.exists())
-                    .map(|path| quoted(path)),
+                    .map(|path| spelt(path)),
             )
             .collect();
         if !loose.is_empty() {

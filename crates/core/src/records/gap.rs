@@ -19,7 +19,6 @@ pub enum Gap {
         numbers: Vec<usize>,
     },
     HardLinked(String),
-    /// Patterns and paths, each as a review shows it.
     Unmasked(Vec<String>),
     Linked(String),
     Server {
@@ -51,7 +50,7 @@ let of = receipt.as_ref().map_or("the policy".into(), |name| format!("\"{name}\"
                 format!("{} has other hard links, which are not hidden", text::quoted(file))
             }
             Self::Unmasked(patterns) => {
-                format!("a file that is made or replaced after the start is not hidden by {}", patterns.join(", "))
+                format!("a file that is made or replaced after the start is not hidden by {}", listed(patterns))
             }
             Self::Linked(path) => format!(
                 "{} goes through a link in a writable folder, so it grants nothing; list its target",

@@ -1,10 +1,8 @@
 //! The files that a boundary names, for a sandbox to hide.
 
-use std::fmt;
-
 use super::glob::Glob;
 use super::{Boundary, Condition};
-use crate::text::{composed, quoted};
+use crate::text::composed;
 
 /// Some files that no tool may touch.
 #[derive(Debug)]
@@ -67,10 +65,9 @@ impl Files {
     pub fn include(&self, path: &str) -> bool {
         self.glob.as_ref().is_none_or(|glob| glob.forbids(&composed(path)))
     }
-}
 
-impl fmt::Display for Files {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&quoted(self.glob.as_ref().map_or(&self.folder, |glob| &glob.pattern)))
+    /// Their pattern, or their folder if they have none.
+    pub fn spelling(&self) -> &str {
+        self.glob.as_ref().map_or(&self.folder, |glob| &glob.pattern)
     }
 }

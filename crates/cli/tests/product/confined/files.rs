@@ -118,6 +118,8 @@ fn files_that_a_boundary_names_are_hidden_within_an_allowed_folder() {
             "not enforced: a file that is made or replaced after the start is not hidden by \"**/.env\"",
         );
         has(&ran.err, "only hooks and gateways keep boundary 4 of \"work\"");
+        let logged = json!({ "boundaries": { "receipt": "work", "numbers": [4] } });
+        assert!(site.applied()["gaps"].as_array().unwrap().contains(&logged));
         assert_eq!(site.remit("run --quiet -r work true").exits(0).err, "");
         site.refuses(&[
             ("cat .env", DENIED),
