@@ -27,7 +27,10 @@ pub(super) struct Terminal {
 impl Terminal {
     /// `script` is the program of that name, with its folder and its environment.
     pub(super) fn open(mut script: Command) -> Self {
-        let shell = format!("stty -echo; PS1='{PROMPT}' PS2= exec bash --norc --noediting");
+        // Tests that were started in the background would hand on an ignored SIGINT.
+        let shell = format!(
+            "stty -echo; PS1='{PROMPT}' PS2= exec env --default-signal bash --norc --noediting"
+        );
         script.args(["-qfec", &shell, "/dev/null"]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = script.env("TERM", "dumb").env("NO_COLOR", "1").spawn().unwrap();
         let output = std::io::BufReader::new(child.stdout.take().unwrap());
