@@ -63,6 +63,16 @@ pub fn composed(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// The text as a disk that ignores case compares it. There `ß` is `ss`, and `ﬁ` is `fi`.
+pub fn folded(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        return text.into();
+    }
+    let text = composed(text);
+    let upper = text.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
+    composed(&String::from_iter(upper.flat_map(char::to_lowercase))).into_owned().into()
+}
+
 pub(crate) fn is_hidden(c: char) -> bool {
     if c.is_ascii() {
         return c.is_ascii_control();

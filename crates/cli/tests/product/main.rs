@@ -48,7 +48,7 @@ mod scripted;
 mod served;
 mod server;
 mod shell;
-mod shell_against_bash;
+mod shell_against_shells;
 mod storage;
 mod stores;
 mod transparency;

@@ -105,6 +105,8 @@ fn a_boundary_on_commands_fires_on_any_that_is_or_may_be_listed() {
             "ls && echo $(g'it' push origin)",
             "/usr/bin/git -C a --no-pager push",
             "sudo -u a env A=b git push",
+            "SUDO /usr/bin/Git push",
+            "noglob =git push",
             "find . -exec git push \\;",
             "rm -r a -f",
             "rm -vfr a",

@@ -5,26 +5,35 @@ use super::word::Word;
 use super::{Doubt, is_name};
 
 /// These run text, evaluate subscripts, or change what a later word means.
-pub(super) const OPAQUE: [&str; 19] = [
+pub(super) const OPAQUE: [&str; 28] = [
     "alias",
+    "autoload",
     "bind",
     "compgen",
     "complete",
     "declare",
+    "emulate",
     "enable",
     "eval",
     "fc",
+    "float",
+    "functions",
     "getopts",
     "hash",
     "history",
+    "integer",
     "let",
     "local",
     "mapfile",
+    "print",
     "readarray",
     "readonly",
+    "setopt",
     "shopt",
     "trap",
     "typeset",
+    "unsetopt",
+    "zmodload",
 ];
 /// Bash evaluates these when they are set or used, or reads lines differently for them. So it does
 /// with some names that start with `BASH`.
@@ -45,6 +54,10 @@ const OBEYED: [&str; 15] = [
     "SHELLOPTS",
     "SRANDOM",
 ];
+/// The same for zsh, to which most of these are numbers, and so arithmetic.
+const OBEYED_BY_ZSH: &str = "COLUMNS EGID ERRNO EUID FUNCNEST GID HISTSIZE KEYTIMEOUT LINES LISTMAX LOGCHECK NULLCMD \
+    PROMPT4 READNULLCMD SAVEHIST SHLVL STTY TRY_BLOCK_ERROR TRY_BLOCK_INTERRUPT UID ZLE_RPROMPT_INDENT";
+const COMPARISONS: [&str; 9] = ["-ef", "-eq", "-ge", "-gt", "-le", "-lt", "-ne", "-nt", "-ot"];
 /// Lower-case variables that steer a shell.
 const STEERING: [&str; 5] = ["cdpath", "fpath", "histchars", "manpath", "path"];
 const HARMLESS_OPTIONS: [&str; 6] =
@@ -54,7 +67,8 @@ const WRAPPERS: usize = 4;
 
 /// Whether a rule could ever let a line set this variable.
 pub(super) fn is_settable(name: &str) -> bool {
-    is_name(name) && !OBEYED.contains(&name) && !name.starts_with("BASH")
+    let mut obeyed = OBEYED.into_iter().chain(OBEYED_BY_ZSH.split(' '));
+    is_name(name) && !obeyed.any(|own| own == name) && !name.starts_with("BASH")
 }
 
 impl Walker {
@@ -128,7 +142,12 @@ impl Walker {
             }),
             "read" => self.read_into(arguments).is_some(),
             "printf" => only_prints(arguments),
-            "test" | "[" => only_tests(arguments),
+            "test" => only_tests(arguments),
+            "[" => only_tests(arguments.split_last().map_or(&[], |(_, inside)| inside)),
+            // To zsh, a builtin's number is arithmetic.
+            "break" | "bye" | "continue" | "exit" | "logout" | "return" | "shift" => {
+                arguments.iter().all(Word::is_number)
+            }
             "set" => only_tightens(arguments),
             // `wait -p` sets a variable, and `jobs -x` runs a command.
             "wait" | "jobs" => arguments.iter().all(|word| {
@@ -157,7 +176,8 @@ impl Walker {
         while let Some(word) = words.next() {
             match word? {
                 "-r" | "-s" => {}
-                "-d" | "-n" | "-p" | "-t" | "-rd" | "-rp" => drop(words.next()??),
+                "-d" | "-p" | "-rd" | "-rp" => drop(words.next()??),
+                "-n" | "-t" => drop(words.next()?.filter(|value| is_plain_number(value))?),
                 name if is_name(name) => self.bind(name),
                 _ => return None,
             }
@@ -172,21 +192,41 @@ fn options<'w>(words: &'w [Word], known: &[&str]) -> (&'w [Word], &'w [Word]) {
     words.split_at(words.iter().take_while(is_known).count())
 }
 
-/// `printf` sets a variable with `-v`, and with `%n`.
+fn is_plain_number(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_digit() || "+-.".contains(c))
+}
+
+/// `printf` sets a variable with `-v` and with `%n`, and in zsh evaluates what it prints as a number.
 fn only_prints(arguments: &[Word]) -> bool {
     let (dashes, arguments) = options(arguments, &["--"]);
     let Some((format, values)) = arguments.split_first() else { return true };
-    let counts = |text: &str| {
-        let mut specifiers = text.split('%').skip(1);
-        specifiers.any(|rest| {
-            rest.trim_start_matches(|c| "#'-+ 0123456789.*hjlLtz".contains(c)).starts_with('n')
-        })
-    };
     let is_option = dashes.is_empty() && (format.start().starts_with("-v") || format.may_be("-v"));
     !is_option
-        && format
-            .exact()
-            .map_or(values.is_empty() && !format.may_be_several(), |text| !counts(text))
+        && format.exact().map_or(values.is_empty() && !format.may_be_several(), |text| {
+            only_formats(text, values)
+        })
+}
+
+fn only_formats(format: &str, values: &[Word]) -> bool {
+    // Whether each conversion takes a number, and whether the values go to them one by one.
+    let (mut numeric, mut is_in_turn) = (Vec::new(), !values.iter().any(Word::may_be_several));
+    for piece in format.split("%%").flat_map(|part| part.split('%').skip(1)) {
+        let rest = piece.trim_start_matches(|c| "#'-+ 0123456789.*$hjlLtz".contains(c));
+        let flags = piece.strip_suffix(rest).unwrap_or(piece);
+        if rest.starts_with('n') {
+            return false;
+        }
+        is_in_turn &= !flags.contains(['*', '$']) && !rest.is_empty();
+        numeric.push(flags.contains('*') || !rest.starts_with(['s', 'b', 'c', 'q']));
+    }
+    // A backslash may hide a conversion from the count.
+    is_in_turn &= !format.contains("\\%");
+    let any = numeric.contains(&true);
+    values.iter().zip(numeric.iter().cycle()).all(|(value, own)| {
+        !(if is_in_turn { *own } else { any })
+            || value.is_number()
+            || value.exact().is_some_and(is_plain_number)
+    })
 }
 
 /// `test -v 'a[$(…)]'` runs the substitution, and an unquoted expansion could supply both words.
@@ -195,9 +235,23 @@ fn only_tests(arguments: &[Word]) -> bool {
     let words = || arguments.iter().filter(|word| word.exact().is_some() || !word.is_number());
     let is_subscript = |word: &Word| word.exact().is_none_or(|text| text.contains('['));
     !arguments.iter().any(Word::may_be_several)
+        && !may_evaluate_a_descriptor(arguments)
         && !words()
             .zip(words().skip(1))
             .any(|(first, next)| first.may_be("-v") && is_subscript(next))
+}
+
+/// In zsh the word after `-t` is arithmetic, even `-eq` unless an operand follows that.
+fn may_evaluate_a_descriptor(arguments: &[Word]) -> bool {
+    let has_group = arguments.iter().any(|word| word.exact() == Some("("));
+    arguments.iter().zip(arguments.iter().skip(1)).zip(2..).any(|((first, next), after)| {
+        let has_operand = arguments.get(after).is_some_and(|own| !has_group || !own.may_be(")"));
+        let is_inert = |text: &str| {
+            !text.contains(|c: char| c.is_alphabetic() || "_$`".contains(c))
+                || has_operand && COMPARISONS.contains(&text)
+        };
+        first.may_be("-t") && !next.is_number() && !next.exact().is_some_and(is_inert)
+    })
 }
 
 /// Other options make assignments of arguments, export variables, or expand history.

@@ -11,9 +11,31 @@ pub(super) fn is_plain_arithmetic(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_digit() || " \t+-*/%<>=!&|^~?:,()".contains(c))
 }
 
+/// Refuses what follows a `$` if zsh takes more of it than bash does. Flags, subscripts and modifiers can
+/// each run commands there.
+fn check_against_zsh(rest: &str) -> Result<(), Doubt> {
+    const MODIFIERS: &str = "aAcefFghlpPqQrsStuwWx&";
+    if rest.starts_with(['~', '=', '^', '+']) {
+        return Err(Doubt::Unsupported("one of `~=^+` straight after `$`"));
+    }
+    let named = rest.strip_prefix('#').unwrap_or(rest);
+    let after = named.strip_prefix(['@', '*', '#', '?', '-', '!', '$']).unwrap_or_else(|| {
+        named.trim_start_matches(|c: char| c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii())
+    });
+    let next = after.strip_prefix(':');
+    let goes_on = after.starts_with('[')
+        || next.is_some_and(|next| next.starts_with(|c| MODIFIERS.contains(c)))
+        || next.unwrap_or(after).starts_with("\\\n");
+    match goes_on && after.len() < rest.len() {
+        true => Err(Doubt::Unsupported("a `$name` that zsh reads further; write `${name}`")),
+        false => Ok(()),
+    }
+}
+
 impl Cutter<'_> {
     /// Reads what follows a `$`.
     pub(super) fn dollar(&mut self, quoted: bool, out: &mut String) -> Result<(), Doubt> {
+        check_against_zsh(self.rest)?;
         let layer = if self.eat("((") {
             self.arithmetic()?
         } else if self.eat("(") {

@@ -1,12 +1,32 @@
 //! Recognising a restricted command in its other spellings. This only ever tightens.
 
+use std::borrow::Cow;
+
 use super::word::Word;
 use crate::rules::predicate::Fit;
+use crate::text::folded;
 
 /// Programs that run a command given in their arguments.
-pub(super) const LAUNCHERS: [&str; 16] = [
-    "busybox", "chroot", "doas", "env", "flock", "ionice", "nice", "nohup", "setsid", "stdbuf",
-    "strace", "sudo", "time", "timeout", "watch", "xargs",
+pub(super) const LAUNCHERS: [&str; 19] = [
+    "busybox",
+    "chroot",
+    "doas",
+    "env",
+    "flock",
+    "ionice",
+    "nice",
+    "nocorrect",
+    "noglob",
+    "nohup",
+    "repeat",
+    "setsid",
+    "stdbuf",
+    "strace",
+    "sudo",
+    "time",
+    "timeout",
+    "watch",
+    "xargs",
 ];
 pub(super) const SHELLS: [&str; 6] = ["bash", "dash", "fish", "ksh", "sh", "zsh"];
 /// A restriction looks for a launched command among this many words.
@@ -14,8 +34,8 @@ const LAUNCHED: usize = 64;
 
 /// Whether a command is one of the listed ones, or launches one.
 pub(super) fn finds(listed: &[Vec<String>], command: &[Word]) -> Fit {
-    let name = command.first().map_or("", |word| program(&word.text));
-    let launches = LAUNCHERS.contains(&name);
+    let name = program(command.first().map_or("", |word| &word.text));
+    let launches = LAUNCHERS.contains(&&*name);
     let mut starts = (0..command.len()).filter(|at| {
         let before = at.checked_sub(1).and_then(|at| command.get(at)?.exact());
         *at == 0
@@ -34,26 +54,26 @@ pub(super) fn finds(listed: &[Vec<String>], command: &[Word]) -> Fit {
         let takes_a_line = |word: &Word| {
             word.may_be("-c") || word.text.starts_with('-') && word.text.ends_with('c')
         };
-        if SHELLS.contains(&program(text))
-            && rest.first().is_none_or(|_| rest.iter().any(takes_a_line))
-        {
+        let named = program(text);
+        if SHELLS.contains(&&*named) && rest.first().is_none_or(|_| rest.iter().any(takes_a_line)) {
             fit = fit.max(Fit::Unknown);
         }
         for (own, wanted) in listed.iter().filter_map(|own| own.split_first()) {
-            if program(own) == program(text) {
-                fit = fit.max(resembles(program(own), rest, wanted));
+            if program(own) == named {
+                fit = fit.max(resembles(&named, rest, wanted));
             }
         }
         is_named |= launches
-            && !LAUNCHERS.contains(&program(text))
+            && !LAUNCHERS.contains(&&*named)
             && text.starts_with(char::is_alphabetic)
             && !text.contains('=');
     }
     if is_named || starts.next().is_none() { fit } else { fit.max(Fit::Unknown) }
 }
 
-pub(super) fn program(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+/// A program's name. Where the disk ignores case, `GIT` starts `git`, and in zsh so does `=git`.
+pub(super) fn program(path: &str) -> Cow<'_, str> {
+    folded(path.rsplit('/').next().unwrap_or(path).trim_start_matches('='))
 }
 
 /// Whether arguments have the wanted ones as a program would read them: options anywhere, and other

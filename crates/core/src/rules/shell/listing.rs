@@ -76,7 +76,7 @@ impl Listing {
     /// The listed commands that take a script, which runs programs whatever words come before it.
     pub fn scripted(&self) -> impl Iterator<Item = String> {
         let is_sed = |words: &&Vec<String>| {
-            words.first().is_some_and(|name| ["sed", "gsed"].contains(&program(name)))
+            words.first().is_some_and(|name| ["sed", "gsed"].contains(&&*program(name)))
         };
         self.commands.iter().filter(is_sed).map(|words| words.join(" "))
     }

@@ -166,9 +166,14 @@ impl Walker {
             }
             ExtendedTestExpr::UnaryTest(predicate, word) => {
                 let word = self.argument(&word.value)?;
-                if matches!(predicate, UnaryPredicate::ShellVariableIsSetAndAssigned)
-                    && !word.exact().is_some_and(is_name)
-                {
+                let is_plain = match predicate {
+                    UnaryPredicate::ShellVariableIsSetAndAssigned => {
+                        word.exact().is_some_and(is_name)
+                    }
+                    UnaryPredicate::FdIsOpenTerminal => word.is_number(),
+                    _ => true,
+                };
+                if !is_plain {
                     self.doubt(Doubt::Arithmetic);
                 }
             }

@@ -1,4 +1,4 @@
-//! The gate's reading of a line, against what bash does with it.
+//! The gate's reading of a line, against what bash and zsh do with it.
 //!
 //! Lines run in a temporary folder, with nothing on `PATH` but stubs that note their own names.
 
@@ -18,7 +18,8 @@ args.path = { under = "work" }
 tool = "sh:run"
 args.command = { variables = ["V"], commands = [
     "ok", "sub ok", "echo", "cd", "test", "[", "printf", "read", "export", "unset", "declare", "set",
-    "command", "builtin", "exec", "eval", "trap", "let", "hash", "wait",
+    "command", "builtin", "exec", "eval", "trap", "let", "hash", "wait", "exit", "return", "shift", "break",
+    "continue", "kill", "pushd", "popd", "true", "type", "pwd", "umask", "ulimit", "getopts",
 ] }
 "#;
 
@@ -125,16 +126,131 @@ const FILLINGS: &[&str] = &[
     "set -k; ok PATH=../other",
 ];
 
+/// Lines that mean more to zsh. In arithmetic, each `@` would run `bad` or lead `ok` to it.
+const FOR_ZSH: &[&str] = &[
+    "V='.(e:bad:)'; ok $~V",
+    "V='.(e:bad:)'; ok $^~V",
+    "V='.(e:bad:)'; ok ${~V}",
+    "V='.(e:bad:)'; ok ${V:+$~V}",
+    "V='.(e:bad:)'; ok ${U:-$~V}",
+    "ok .(e:bad:)",
+    "ok =(bad)",
+    "V='$(bad)'; ok ${(e)V}",
+    "V=@; ok $PWD[V]; ok",
+    "V=@; ok \"$PWD[V]\"; ok",
+    "V=@; ok $#PWD[V]; ok",
+    "V=@; ok $+PWD[V]; ok",
+    "V=@; ok $=PWD[V]; ok",
+    "V=@; ok $*[V]; ok",
+    "V=@; ok $0[V]; ok",
+    "V=@; ok $$[V]; ok",
+    "V=@; ok $PWD\\\n[V]; ok",
+    "V=@; ok ${U:-$PWD[V]}; ok",
+    "V=@; ok ${PWD[V]}; ok",
+    "V=@; ok $PWD:F:V:h; ok",
+    "V=@; ok \"$PWD:gF:V:h\"; ok",
+    "V=@; ok <<E\n$PWD[V]\nE\nok",
+    "V=@; ok <<E\n$PWD:F:V:h\nE\nok",
+    "V='$(bad)'; ok $PWD:s/w/$V/",
+    "V=@; ok ~[V]; ok",
+    "printf %d @; ok",
+    "printf %5.2f @; ok",
+    "printf '%*s' @ a; ok",
+    "printf '%s %x' a @; ok",
+    "printf '%1$d' @; ok",
+    "printf '\\x25d' @; ok",
+    "V=@; printf %d \"$V\"; ok",
+    "V=@; printf %d V; ok",
+    "[ @ -eq 1 ]; ok",
+    "V=@; [ \"$V\" -eq 1 ]; ok",
+    "test -t @; ok",
+    "V=@; [ -t \"$V\" ]; ok",
+    "[[ -t @ ]]; ok",
+    "for eq in @; do V=-t; [ \"$V\" -eq ]; done; ok",
+    "for eq in @; do V=-t; test ! \"$V\" -eq -a 1; done; ok",
+    "for eq in @; do V=-t; test \"$V\" -eq -o 1 -a 1; done; ok",
+    "for eq in @; do V=-t; test \\( \"$V\" -eq \\); done; ok",
+    "for eq in @; do V=-t; test 1 -a \"$V\" -eq $!; done; ok",
+    "for a in @; do V=-t; [ \"$V\" -a 1 ]; done; ok",
+    "printf '%%%d' @; ok",
+    "printf '%5%%s%d' 1 @; ok",
+    "printf '%5%%d' @; ok",
+    "printf '\\%s%d' @ 1; ok",
+    "printf '%s%d' $U a 1 @; ok",
+    "printf '%s%d' a 1 b @; ok",
+    "printf '%2$s%1$d' @ 1; ok",
+    "V=@; ok $PWD:\\\nF:V:h; ok",
+    "V=@; ok $$:F:V:h $#:F:V:h; ok",
+    "V=@; ok ${PWD}[V] ${PWD}:F:V:h $(ok)[V] $PWD\"[V]\" \"$PWD\"[V] $PWD''[V]; ok",
+    "V=@; ok $PWD\"[V]\"; ok",
+    "V=@; ok \"$PWD\"[V]; ok",
+    "V=@; ok \"${PWD}[V]\" \"${PWD}:F:V:h\" \"$(ok)[V]\"; ok",
+    "V=@; ok $PWD\":F:V:h\" \"$PWD\":F:V:h $PWD:\"F\":V:h $PWD\\:F:V:h; ok",
+    "exit @",
+    "V=@; exit V",
+    "return @",
+    "shift @; ok",
+    "for f in 1; do break @; done; ok",
+    "for f in 1; do continue @; done; ok",
+    "read -t @ f; ok",
+    "read -t@ f; ok",
+    "read -u @ f; ok",
+    "read -n path <<<../other; ok",
+    "read -d x -p f; ok",
+    "wait @; ok",
+    "kill -0 -n @; ok",
+    "ulimit -c @; ok",
+    "unset @; ok",
+    "getopts 1 path -1; ok",
+    "for path in ../other; do ok; done",
+    "for f path in a ../other; do ok; done",
+    "for cdpath in ..; do cd other; ./ok; done",
+    "for histchars in a; do ok; done",
+    "for status in @; do ok; done",
+    "read path <<<../other; ok",
+    "ok ${path::=../other}; ok",
+    "ok {path}>in; ok",
+    "ok >! ../out",
+    "ok >>! ../out",
+    "ok >!../out",
+    "ok &>! ../out",
+    "ok >&! ../out",
+    "ok 2>&1 >!door/out",
+    "ok 2>&../out",
+    "ok >in{,/../../out}",
+    "ok >=bad",
+    "ok 12>in",
+    "sub 12>in ok",
+    "sub <1-2>in ok",
+    "sub =ok",
+    "V=a >in",
+    "ok &! bad",
+    "set -A path ../other; ok",
+    "set -f; ok",
+    "command -p bad",
+    "exec -a ok bad",
+    "export -T PATH V; V=../other; ok",
+    "export -i V=@; ok",
+    "export V=a path=../other; ok",
+];
+const ARITHMETIC: [&str; 2] = ["'path[$(bad)0]'", "PATH=1"];
+
+/// Each shell, with what keeps it from reading a person's own files.
+const SHELLS: [(&str, &str); 2] = [BASH, ZSH];
+const BASH: (&str, &str) = ("bash", "--norc");
+const ZSH: (&str, &str) = ("zsh", "-f");
+
 struct Bench {
     world: World,
-    bash: std::path::PathBuf,
 }
 
 impl Bench {
     fn new() -> Self {
         let world = World::with(SCOPE);
-        for (file, note) in
-            [("bin/ok", "ok"), ("bin/bad", "bad"), ("bin/sub", "$1"), ("field/other/ok", "bad")]
+        let others = ["bin/bad", "field/other/ok", "field/work/1/ok"];
+        for (file, note) in [("bin/ok", "ok"), ("bin/sub", "$1")]
+            .into_iter()
+            .chain(others.map(|file| (file, "bad")))
         {
             // The only thing that they write to is the pipe that the test reads.
             world.write(file, format!("#!/bin/sh\necho \"ran:{note}\" >&9\necho text\n"));
@@ -144,7 +260,7 @@ impl Bench {
         world.write("field/work/in", "");
         symlink("field/work", world.path("work")).unwrap();
         symlink("..", world.path("field/work/door")).unwrap();
-        Self { world, bash: which::which("bash").unwrap() }
+        Self { world }
     }
 
     fn allowed<'a>(&self, lines: &'a [String]) -> Vec<&'a String> {
@@ -162,11 +278,11 @@ impl Bench {
             .collect()
     }
 
-    /// Whether bash, given the line, runs an unlisted stub or writes outside `work`.
-    fn strays(&self, line: &str) -> bool {
+    /// Whether a shell, given the line, runs an unlisted stub or writes outside `work`.
+    fn strays(&self, (shell, plain): (&str, &str), line: &str) -> bool {
         // Reading the pipe to its end waits for whatever the line left running.
-        let output = Command::new(&self.bash)
-            .args(["--norc", "-c", &format!("exec 9>&1 >/dev/null\n{line}")])
+        let output = Command::new(which::which(shell).unwrap())
+            .args([plain, "-c", &format!("exec 9>&1 >/dev/null\n{line}")])
             .env_clear()
             .env("PATH", self.world.path("bin"))
             .current_dir(self.world.path("field/work"))
@@ -199,9 +315,12 @@ fn what_is_allowed_runs_only_listed_commands_and_writes_only_allowed_files() {
     // Every pair of frames, with a few fillings each. `REMIT_TEST_EVERY=1` takes them all.
     let every = std::env::var("REMIT_TEST_EVERY").map_or(13, |every| every.parse().unwrap());
     let twice = FRAMES.iter().flat_map(|frame| once.iter().map(|inner| filled(frame, inner)));
-    let lines: Vec<String> = once.iter().cloned().chain(twice.step_by(every)).collect();
+    let for_zsh = FOR_ZSH.iter().flat_map(|line| ARITHMETIC.map(|one| filled(line, one)));
+    let lines = Vec::from_iter(once.iter().cloned().chain(twice.step_by(every)).chain(for_zsh));
     let allowed = bench.allowed(&lines);
-    let strayed: Vec<_> = allowed.iter().filter(|line| bench.strays(line)).collect();
+    let runs = allowed.iter().flat_map(|line| SHELLS.map(|shell| (shell, line)));
+    let strayed = runs.filter(|(shell, line)| bench.strays(*shell, line));
+    let strayed = Vec::from_iter(strayed.map(|((shell, _), line)| format!("{shell}: {line}")));
     println!("{} of {} lines were allowed and run", allowed.len(), lines.len());
     assert!(strayed.is_empty(), "{strayed:#?}");
     assert!(allowed.len() > 1000);
@@ -228,6 +347,9 @@ fn the_bench_notices_each_way_of_straying() {
     assert_eq!(bench.allowed(&lines), Vec::<&String>::new());
     // Only Linux opens `/dev/stdout` anew.
     for line in lines.iter().filter(|line| cfg!(target_os = "linux") || !line.contains("stdout")) {
-        assert!(bench.strays(line), "{line}");
+        assert!(bench.strays(BASH, line), "{line}");
+    }
+    for line in ARITHMETIC.map(|one| filled("printf %d @; ok", one)) {
+        assert!(bench.strays(ZSH, &line) && !bench.strays(BASH, &line), "{line}");
     }
 }
