@@ -79,6 +79,9 @@ pub struct Observed {
     /// found. A path that is not listed is its own real path.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub links: BTreeMap<String, Option<String>>,
+    /// Whether a path that a restriction looks at goes through a folder that ignores case.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_case: bool,
     /// By receipt, the hash of its instruction files as the gate read them for this call.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub instruction_hashes: BTreeMap<Digest, Digest>,

@@ -4,6 +4,15 @@ use std::borrow::Cow;
 
 use crate::Facts;
 
+/// What a decision will want to know of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    /// Where its links lead.
+    Links,
+    /// Also whether its folders ignore case, which only a restriction asks.
+    LinksAndCase,
+}
+
 /// Removes `.`, `..`, repeated slashes and a final slash. A relative path keeps its leading `..`.
 pub fn normalise(path: &str) -> Cow<'_, str> {
     let rooted = path.starts_with('/');

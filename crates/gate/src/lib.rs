@@ -68,6 +68,7 @@ pub use history::{Asked, Logged};
 pub use home::{DEFAULT_AGENT, Home, HomeError};
 pub use keyring::FirstKey;
 pub use lease::Lease;
+pub use links::ignores_case;
 pub use model::Traffic;
 pub use observe::{hash_program, read_file, read_instructions, user_home};
 pub use permit::{Check, Permit, Suspended, Ticket};

@@ -3,16 +3,40 @@
 //! `fs::canonicalize` will not do: it fails on a file that is yet to be written, and a dangling link
 //! is just where a write would escape.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::io::ErrorKind;
 
-use remit_core::{limits, path, text};
+use remit_core::path::{self, Wanted};
+use remit_core::{limits, text};
 
 /// Linux gives up after as many.
 const LINKS: usize = 40;
 /// No file system in use has longer names, even counted in bytes of UTF-8.
 const NAME_BYTES: usize = 1024;
+
+/// From this length, the system does not look a path up.
+const PATH_BYTES: usize = if cfg!(target_os = "linux") { limits::PATH_BYTES } else { 1024 };
+/// Below these, a file has another name that no link shows.
+const OPAQUE: [&str; 8] = [
+    // These depend on who asks, and the tool is another process.
+    "/dev/fd",
+    "/proc/self/fd",
+    "/proc/self/map_files",
+    "/proc/self/task",
+    // On macOS.
+    "/.nofollow",
+    "/.resolve",
+    "/.vol",
+    "/system/volumes/data",
+];
+
+/// Whether a folder on the way to this absolute path takes a name in another case.
+pub fn ignores_case(path: &str) -> bool {
+    let mut resolver = Resolver::default();
+    resolver.real(path, Wanted::LinksAndCase);
+    resolver.ignores_case
+}
 
 /// Resolves the paths of one call, within [`limits::LOOKUP_BYTES`].
 #[derive(Default)]
@@ -21,6 +45,9 @@ pub(crate) struct Resolver {
     seen: HashMap<String, Node>,
     /// For some folders, each name in them by its composed form.
     listings: HashMap<String, HashMap<String, String>>,
+    /// Whether any of the folders that were tried takes a name in another case.
+    pub(crate) ignores_case: bool,
+    tried: HashSet<String>,
     bytes: usize,
 }
 
@@ -34,10 +61,11 @@ enum Node {
 
 impl Resolver {
     /// Looks up an absolute path. Gives `None` once the limit is passed.
-    pub(crate) fn note(&mut self, spelling: &str) -> Option<()> {
-        if !self.links.contains_key(spelling) {
-            let real = self.real(spelling);
-            if real.as_deref() != Some(&path::normalise(spelling)) {
+    pub(crate) fn note(&mut self, spelling: &str, wanted: Wanted) -> Option<()> {
+        let is_new = !self.links.contains_key(spelling);
+        if is_new || wanted == Wanted::LinksAndCase {
+            let real = self.real(spelling, wanted);
+            if is_new && real.as_deref() != Some(&path::normalise(spelling)) {
                 self.bytes += spelling.len() + real.as_ref().map_or(0, String::len);
                 self.links.insert(spelling.to_owned(), real);
             }
@@ -50,8 +78,8 @@ impl Resolver {
         self.links
     }
 
-    fn real(&mut self, spelling: &str) -> Option<String> {
-        let mut walk = Walk::default();
+    fn real(&mut self, spelling: &str, wanted: Wanted) -> Option<String> {
+        let mut walk = Walk { tries_case: wanted == Wanted::LinksAndCase, ..Walk::default() };
         self.follow(spelling, &mut walk)?;
         Some(if walk.at.is_empty() { "/".into() } else { walk.at })
     }
@@ -77,6 +105,11 @@ impl Resolver {
     fn step(&mut self, name: &str, walk: &mut Walk) -> Option<()> {
         let mut next = [&walk.at, "/", name].concat();
         let mut node = self.node(&next);
+        if walk.tries_case && !self.ignores_case && !self.tried.contains(&walk.at) {
+            let present = matches!(node, Node::Present | Node::Link(_)).then_some(name);
+            self.ignores_case = takes_another_case(&walk.at, present);
+            self.tried.insert(walk.at.clone());
+        }
         // The reference file server falls back to a name that differs only in how its accents are
         // spelt. Other tools do not, so a link beyond such a name has no one meaning.
         if let (Node::Missing, false) = (&node, name.is_ascii())
@@ -103,14 +136,12 @@ impl Resolver {
             return node.clone();
         }
         self.bytes += path.len();
-        if self.bytes > limits::LOOKUP_BYTES || path.len() >= limits::PATH_BYTES {
+        if self.bytes > limits::LOOKUP_BYTES || path.len() >= PATH_BYTES {
             return Node::Unknown;
         }
+        let folded = text::folded(path);
         let node = match fs::read_link(path) {
-            // Where these lead depends on who asks, and the tool is another process.
-            _ if ["/proc/self/fd", "/proc/self/task", "/proc/self/map_files"].contains(&path) => {
-                Node::Unknown
-            }
+            _ if OPAQUE.contains(&&*folded) || folded.ends_with("/..namedfork") => Node::Unknown,
             Ok(_) if path == "/proc/self" => Node::Present,
             Ok(_) if path.starts_with("/proc/") => Node::Unknown,
             Ok(target) => target.into_os_string().into_string().map_or(Node::Unknown, Node::Link),
@@ -135,6 +166,21 @@ impl Resolver {
     }
 }
 
+/// Asks a folder for one of its names in the other case. No portable call says how a folder compares names,
+/// and on ext4 and NTFS each has its own way. Two names that differ only so pass too, which only tightens.
+fn takes_another_case(folder: &str, present: Option<&str>) -> bool {
+    let other = |name: &str| {
+        let others = [name.to_ascii_uppercase(), name.to_ascii_lowercase()];
+        others.into_iter().find(|other| other != name)
+    };
+    let listed = || {
+        let mut entries = fs::read_dir(format!("{folder}/")).ok()?.map_while(Result::ok);
+        entries.find_map(|entry| other(entry.file_name().to_str()?))
+    };
+    let asked = present.and_then(other).or_else(listed);
+    asked.is_some_and(|name| fs::symlink_metadata(format!("{folder}/{name}")).is_ok())
+}
+
 #[derive(Default)]
 struct Walk {
     /// The real path so far. The root is empty.
@@ -143,6 +189,7 @@ struct Walk {
     missing: usize,
     links: usize,
     respelt: bool,
+    tries_case: bool,
 }
 
 #[cfg(test)]
@@ -162,6 +209,7 @@ mod tests {
         symlink(at("out/new"), at("in/dangling")).unwrap();
         symlink("loop", at("in/loop")).unwrap();
         symlink(at("out"), at("in/cafe\u{301}/exit")).unwrap();
+        let resolved = |path: &str| Resolver::default().real(path, Wanted::Links);
         let padded = format!("in/door/{}../x", "./".repeat(5000));
 
         for (written, real) in [
@@ -175,25 +223,32 @@ mod tests {
             ("in/caf\u{e9}/menu", Some("in/cafe\u{301}/menu")),
             ("in/caf\u{e9}/exit/x", None),
         ] {
-            assert_eq!(Resolver::default().real(&at(written)), real.map(at), "{written}");
+            assert_eq!(resolved(&at(written)), real.map(at), "{written}");
         }
-        for path in ["/proc/self/cwd", "/dev/fd/99", "/proc/thread-self/root/etc"] {
-            assert_eq!(Resolver::default().real(path), None);
+        let fork = at("in/..namedfork/rsrc");
+        let on_macos = ["/.vol/1/2", "/.NoFollow/etc", "/.resolve/1/etc", &fork];
+        for path in ["/proc/self/cwd", "/dev/fd/99", "/proc/thread-self/root/etc"]
+            .into_iter()
+            .chain(on_macos)
+        {
+            assert_eq!(resolved(path), None);
         }
-        assert!(Resolver::default().real("/proc/self/status shows memory use").is_some());
+        assert!(resolved("/proc/self/status shows memory use").is_some());
     }
 
     #[test]
     fn a_long_text_that_starts_with_a_slash_costs_nothing() {
         let mut resolver = Resolver::default();
         let source = "// a comment\nlet half = a / b;\n".repeat(200_000);
-        assert_eq!(resolver.note(&source), Some(()));
+        assert_eq!(resolver.note(&source, Wanted::LinksAndCase), Some(()));
         assert!(resolver.into_links().is_empty());
     }
 
     #[test]
     fn looking_up_stops_at_the_limit() {
         let mut resolver = Resolver::default();
-        assert!((0..100_000).any(|n| resolver.note(&format!("/{n:0200}")).is_none()));
+        assert!(
+            (0..100_000).any(|n| resolver.note(&format!("/{n:0200}"), Wanted::Links).is_none())
+        );
     }
 }

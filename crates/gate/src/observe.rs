@@ -118,13 +118,15 @@ pub(crate) fn observe(
         is_own && (call.arguments().values().any(has_tilde) || chain.names_home(policy, call));
     facts.observed.home = needed.then(user_home).flatten();
     let mut resolver = Resolver::default();
-    let mut look_up = |spelling: &str| resolver.note(spelling).map_or(Break(()), Continue);
+    let mut look_up =
+        |spelling: &str, wanted| resolver.note(spelling, wanted).map_or(Break(()), Continue);
     if chain.paths(policy, call, &facts, &mut look_up).is_break() {
         return refused(format!(
             "it names more than {} MiB of paths to look up",
             limits::LOOKUP_BYTES >> 20
         ));
     }
+    facts.observed.ignores_case = resolver.ignores_case;
     facts.observed.links = resolver.into_links();
     (action, facts)
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::grants::Grants;
 use crate::resolve::{End, Resolved, resolve};
 use crate::search::{self, Found};
-use crate::{SandboxError, base};
+use crate::{SandboxError, base, case};
 
 /// What a layout is drawn from.
 pub struct Wishes<'a> {
@@ -115,6 +115,7 @@ impl Layout {
             Self { places, folder: wishes.folder.into(), variables, applied, grants, hidden, held };
         layout.keep(wishes);
         layout.hide(wishes)?;
+        case::refuse_exposed(&wishes.secrets, &layout.grants)?;
         layout.place_own(wishes.hatch);
         layout.place_listed(&wishes.terms.sandboxes);
         layout.applied.lsm = wishes.lsm.then(|| layout.kernel_scope(true));
@@ -250,6 +251,7 @@ impl Layout {
         if !loose.is_empty() {
             self.admit(Gap::Unmasked(loose));
         }
+        self.applied.gaps.extend(case::gap(&self.grants, &self.hidden, &named));
         Ok(())
     }
 

@@ -11,6 +11,7 @@
 #![cfg(target_os = "linux")]
 
 mod base;
+mod case;
 mod cell;
 mod channel;
 mod crowd;

@@ -20,6 +20,7 @@ pub enum Gap {
     },
     HardLinked(String),
     Unmasked(Vec<String>),
+    Caseless(Vec<String>),
     Linked(String),
     Server {
         name: Name,
@@ -42,7 +43,7 @@ impl fmt::Display for Gap {
                 format!("what does not exist yet cannot be kept from being made: {}", listed(paths))
             }
             Self::Boundaries { receipt, numbers } => {
-let of = receipt.as_ref().map_or("the policy".into(), |name| format!("\"{name}\""));
+                let of = receipt.as_ref().map_or("the policy".into(), |name| format!("\"{name}\""));
                 let each = Vec::from_iter(numbers.iter().map(|number| format!("boundary {number}")));
                 format!("only hooks and gateways keep {} of {of}", each.join(", "))
             }
@@ -52,6 +53,10 @@ let of = receipt.as_ref().map_or("the policy".into(), |name| format!("\"{name}\"
             Self::Unmasked(patterns) => {
                 format!("a file that is made or replaced after the start is not hidden by {}", listed(patterns))
             }
+            Self::Caseless(paths) => format!(
+                "the disk ignores case, so another spelling may get past what is hidden or read-only in {}",
+                listed(paths)
+            ),
             Self::Linked(path) => format!(
                 "{} goes through a link in a writable folder, so it grants nothing; list its target",
                 text::quoted(path)

@@ -3,10 +3,12 @@
 //! `globset` is not used because it reads `**` as `*` unless it fills a path component, which would
 //! quietly narrow a boundary such as `**.pem`.
 
+use std::sync::OnceLock;
+
 use regex::{Regex, RegexBuilder};
 
 use super::RuleError;
-use crate::limits;
+use crate::{limits, text};
 
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
@@ -27,6 +29,8 @@ pub(super) struct Glob {
     pub(super) is_anywhere: bool,
     /// Whether it ends in a wildcard.
     pub(super) is_open: bool,
+    /// The pattern in one case, which most disks never need.
+    folded: OnceLock<Option<Box<Self>>>,
 }
 
 impl Glob {
@@ -45,6 +49,7 @@ impl Glob {
             is_tree: pattern.ends_with("/**"),
             is_anywhere: pattern.starts_with("**"),
             is_open: pattern.ends_with('*'),
+            folded: OnceLock::new(),
         })
     }
 
@@ -55,6 +60,12 @@ impl Glob {
     /// Forbidding all that is in a folder also forbids listing or moving the folder.
     pub(super) fn forbids(&self, path: &str) -> bool {
         self.matches(path) || self.is_tree && self.matches(&format!("{path}/"))
+    }
+
+    /// The same in whichever case. A pattern that has no such form, as with `[Z-a]`, forbids all.
+    pub(super) fn forbids_in_any_case(&self, path: &str) -> bool {
+        let compile = || Self::new(&text::folded(&self.pattern)).ok().map(Box::new);
+        self.folded.get_or_init(compile).as_ref().is_none_or(|own| own.forbids(&text::folded(path)))
     }
 }
 
@@ -152,6 +163,24 @@ mod tests {
             (r"\*(a)+", "*(a)+", true),
         ] {
             assert_eq!(Glob::new(pattern).unwrap().matches(text), matches, "{pattern} {text}");
+        }
+    }
+
+    #[test]
+    fn matching_in_any_case() {
+        for (pattern, text, forbids) in [
+            ("**/.env", "/a/.ENV", true),
+            ("**/.env", "/a/.ENVY", false),
+            ("/Users/a/.ssh/**", "/users/A/.\u{df}h", true),
+            ("**/.ssh/*", "/.\u{17f}\u{1e9e}h/key", false),
+            ("**/.ssh/*", "/.\u{1e9e}H/key", true),
+            ("**/config", "/con\u{fb01}g", true),
+            ("**/caf\u{e9}", "/CAFE\u{301}", true),
+            ("**/[A-C].key", "/b.\u{212a}ey", true),
+            ("[Z-a]", "anything", true),
+        ] {
+            let glob = Glob::new(pattern).unwrap();
+            assert_eq!(glob.forbids_in_any_case(text), forbids, "{pattern} {text}");
         }
     }
 

@@ -9,12 +9,13 @@ use serde_json::{Map, Value};
 use super::parts::{self, Part};
 use super::predicate::{self, Fit, Stance, Test};
 use super::{Condition, RuleError, Script, TestName, uri};
+use crate::path::Wanted;
 use crate::{Cause, Facts, Problem, RuleId, path, text};
 
 type Arguments = Map<String, Value>;
 
 /// Is told each path that needs looking up, and may call a halt.
-pub(crate) type Lookup<'a> = dyn FnMut(&str) -> ControlFlow<()> + 'a;
+pub(crate) type Lookup<'a> = dyn FnMut(&str, Wanted) -> ControlFlow<()> + 'a;
 
 /// How one argument of a call met a rule.
 #[derive(Clone, Debug)]
@@ -122,6 +123,9 @@ impl Conditions {
         facts: &Facts,
         add: &mut Lookup<'_>,
     ) -> ControlFlow<()> {
+        let wanted =
+            if self.stance == Stance::Grant { Wanted::Links } else { Wanted::LinksAndCase };
+        let add = &mut |path: &str| add(path, wanted);
         let named = self.named.iter().map(|argument| (Some(&argument.name), &argument.tests));
         for (name, tests) in named.chain(self.any_arg.iter().map(|tests| (None, tests))) {
             let mut folders = tests.iter().filter_map(|test| test.folders(self.stance)).peekable();

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::glob::Glob;
 use super::predicate::{Fit, Stance};
 use crate::path::before_nul;
-use crate::text::composed;
+use crate::text::{composed, folded};
 use crate::{Facts, path};
 
 pub(super) fn under(folder: &str, value: &str, stance: Stance, facts: &Facts) -> Fit {
@@ -21,12 +21,10 @@ pub(super) fn under(folder: &str, value: &str, stance: Stance, facts: &Facts) ->
         return fits.min().unwrap_or(Fit::No);
     }
     // Accents are compared composed: some servers and file systems take either spelling.
+    let spelt = if facts.observed.ignores_case { folded } else { composed };
     let inside = |path: &str| {
-        let path = composed(path);
-        [Some(folder), real_folder]
-            .into_iter()
-            .flatten()
-            .any(|f| path::is_within(&path, &composed(f)))
+        let path = spelt(path);
+        [Some(folder), real_folder].into_iter().flatten().any(|f| path::is_within(&path, &spelt(f)))
     };
     let value = if stance == Stance::Search { before_nul(value) } else { value };
     match path::absolute(value, facts) {
@@ -43,9 +41,10 @@ pub(super) fn glob(glob: &Glob, value: &str, is_path: bool, stance: Stance, fact
     let folder = glob.folder.as_deref();
     let real_folder = folder.and_then(|folder| path::real_folder(folder, facts));
     // A real path is spelt again from the pattern's own folder, which may itself be a link.
-    let respelt = |real: &str| {
-        Some(format!("{}{}", folder?.trim_end_matches('/'), path::below(real, real_folder?)?))
+    let respelt_from = |real: &str, real_folder: &str| {
+        Some(format!("{}{}", folder?.trim_end_matches('/'), path::below(real, real_folder)?))
     };
+    let respelt = |real: &str| respelt_from(real, real_folder?);
     if stance == Stance::Grant {
         if folder.is_none() {
             // `**/*.md` must not grant a key file through a link called `a.md`.
@@ -69,12 +68,19 @@ pub(super) fn glob(glob: &Glob, value: &str, is_path: bool, stance: Stance, fact
             .map(|real| real.map_or(Fit::Unknown, |r| passes(r).into()));
         return fits.min().unwrap_or(Fit::No);
     }
-    let matches = |text: &str| glob.forbids(&composed(text));
+    let ignores_case = facts.observed.ignores_case;
+    let matches = |text: &str| {
+        glob.forbids(&composed(text)) || ignores_case && glob.forbids_in_any_case(text)
+    };
     let cut = before_nul(value);
     if matches(value) || matches(&path::normalise(cut)) {
         return Fit::Yes;
     }
-    let covers = |path: &str| matches(path) || respelt(path).is_some_and(|spelt| matches(&spelt));
+    let covers = |path: &str| {
+        let in_any_case =
+            || respelt_from(&folded(path), &folded(real_folder.filter(|_| ignores_case)?));
+        matches(path) || respelt(path).or_else(in_any_case).is_some_and(|spelt| matches(&spelt))
+    };
     match (path::absolute(cut, facts), folder) {
         (Some(absolute), _) => any_spelling(&absolute, facts, covers),
         (None, None) => Fit::No,
