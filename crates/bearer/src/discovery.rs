@@ -28,11 +28,14 @@ pub enum AddressError {
 }
 
 /// Why there are no keys, and how long the issuer asked to be left alone.
-pub(crate) struct Unfetched(pub(crate) String, pub(crate) Option<Duration>);
+pub(crate) struct Unfetched {
+    pub(crate) problem: String,
+    pub(crate) wait: Option<Duration>,
+}
 
 impl From<String> for Unfetched {
     fn from(problem: String) -> Self {
-        Self(problem, None)
+        Self { problem, wait: None }
     }
 }
 
@@ -72,7 +75,7 @@ async fn discover(issuer: &str) -> Result<Url, Unfetched> {
     for url in remit_web::metadata_places(&own) {
         match fetch(&client, &url).await.and_then(|metadata| Ok(keys_in(&metadata, issuer, &url)?))
         {
-            Err(Unfetched(problem, None)) => problems.push(problem),
+            Err(Unfetched { problem, wait: None }) => problems.push(problem),
             found_or_busy => return found_or_busy,
         }
     }
@@ -103,7 +106,7 @@ async fn fetch(client: &Client, url: &Url) -> Result<Value, Unfetched> {
     let response = request.send().await.map_err(|error| unreachable(url, error))?;
     if !response.status().is_success() {
         let wait = remit_web::retry_after(response.status(), response.headers());
-        return Err(Unfetched(format!("{url} answered {}", response.status()), wait));
+        return Err(Unfetched { problem: format!("{url} answered {}", response.status()), wait });
     }
     let body = remit_web::body(response, DOCUMENT_BYTES).await;
     let body = body.map_err(|error| unreachable(url, error))?;

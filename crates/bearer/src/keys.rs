@@ -65,7 +65,7 @@ impl Source {
                 *lock(&self.known) = Some((Instant::now(), keys.into()));
                 (Ok(()), None)
             }
-            Err(Unfetched(problem, wait)) => (Err(problem), wait),
+            Err(Unfetched { problem, wait }) => (Err(problem), wait),
         };
         *last =
             Some((Instant::now() + wait.unwrap_or_default().clamp(PAUSE, FRESH), outcome.clone()));

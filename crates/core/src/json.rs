@@ -48,9 +48,7 @@ pub enum JsonError {
 
 /// Parses one document. A leading byte order mark is ignored, as RFC 8259 permits.
 pub fn parse(text: &[u8], bounds: Bounds) -> Result<Value, JsonError> {
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = text {
-        return Err(JsonError::Utf16);
-    }
+    refuse_utf16(text)?;
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let tally = Tally::new(bounds);
     let mut reader = serde_json::Deserializer::from_slice(text);
@@ -60,6 +58,14 @@ pub fn parse(text: &[u8], bounds: Bounds) -> Result<Value, JsonError> {
         return Err(JsonError::Inexact);
     }
     Ok(value)
+}
+
+/// Refuses the start of a file that is marked as UTF-16.
+pub fn refuse_utf16(start: &[u8]) -> Result<(), JsonError> {
+    match start {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(JsonError::Utf16),
+        _ => Ok(()),
+    }
 }
 
 /// Reads a value nested in a record.

@@ -168,7 +168,7 @@ impl Leader<'_> {
 
     fn transact(&mut self) -> Result<(), GateError> {
         self.await_wave();
-        let mut ledger = self.shared.ledger.lock().map_err(|_| GateError::Poisoned)?;
+        let mut ledger = self.shared.lock()?;
         // Riders outlast a locked store. After a failed commit they may have landed, so they get no retry.
         ledger.begin(Access::Write)?;
         self.work(&mut ledger).inspect_err(|_| ledger.abandon())?;

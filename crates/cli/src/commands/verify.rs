@@ -149,8 +149,7 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         "it is larger than {} MiB",
         limits::LINE_BYTES >> 20
     );
-    let is_utf16 = text.starts_with(b"\xff\xfe") || text.starts_with(b"\xfe\xff");
-    anyhow::ensure!(!is_utf16, "it is UTF-16; save it as UTF-8");
+    json::refuse_utf16(&text)?;
     Ok(Some(text))
 }
 
