@@ -1,4 +1,5 @@
-//! Links a release so that it starts sooner, since a hook is a new process for each call.
+//! Says whether to build what needs Linux, and links a release so that it starts sooner, since a hook is a
+//! new process for each call.
 //!
 //! Each option is used only if a program that is linked with it runs here, so any linker and any C library
 //! still build the same program.
@@ -7,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+/// Builds on Linux what other systems get, so that `scripts/test-packages` can run that.
+const ELSEWHERE: &str = "REMIT_BUILD_AS_ELSEWHERE";
 /// The functions that a hook runs, as `bench/order` lists them. A name that no longer exists does no harm.
 const FUNCTIONS: &str = include_str!("hook-functions.txt");
 /// The files of assembly that it runs, whose functions have no sections of their own.
@@ -29,9 +32,13 @@ const OPTIONS: [&str; 2] = [
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=hook-functions.txt");
-    let is_native = variable("TARGET") == variable("HOST");
-    if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" || !is_native
-    {
+    println!("cargo::rerun-if-env-changed={ELSEWHERE}");
+    println!("cargo::rustc-check-cfg=cfg(linux)");
+    if variable("CARGO_CFG_TARGET_OS") != "linux" || !variable(ELSEWHERE).is_empty() {
+        return Ok(());
+    }
+    println!("cargo::rustc-cfg=linux");
+    if variable("PROFILE") != "release" || variable("TARGET") != variable("HOST") {
         return Ok(());
     }
     let folder = PathBuf::from(variable("OUT_DIR"));

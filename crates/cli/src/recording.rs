@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use remit_core::{Action, Call, Catalogue, Digest, Unreadable, Watched, limits, text};
 use remit_discover::{Observations, Understudy};
 use remit_gate::Presented;
@@ -85,7 +85,7 @@ impl Recorder {
     }
 
     /// Records a rehearsal's call that its caller goes on to make, or that the proxy saw.
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     pub(crate) fn rehearsed(&self, call: &Call, cwd: Option<String>) -> Result<(), String> {
         let mut state = self.lock();
         state.write(
@@ -152,16 +152,13 @@ fn read(path: &Path, mut take: impl FnMut(Call, Line) -> Result<()>) -> Result<(
         true => Box::new(io::stdin().lock()),
         false => Box::new(BufReader::new(File::open(path).with_context(unreadable)?)),
     };
-    match input.fill_buf().with_context(unreadable)? {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            bail!("{} is UTF-16; save it as UTF-8", path.display())
-        }
-        [b'[', ..] => bail!(
-            "{} is one JSON list; put each call on a line, as `jq -c '.[]'` does",
-            path.display()
-        ),
-        _ => {}
-    }
+    let start = input.fill_buf().with_context(unreadable)?;
+    remit_core::json::refuse_utf16(start).with_context(unreadable)?;
+    ensure!(
+        !start.starts_with(b"["),
+        "{} is one JSON list; put each call on a line, as `jq -c '.[]'` does",
+        path.display()
+    );
     let (mut number, mut good, mut bad) = (0, 0, 0);
     while let Some(line) = check::next_line(&mut input, &mut number).with_context(unreadable)? {
         match line.and_then(|line| parse(&line)) {

@@ -78,7 +78,8 @@ fn is_broad(folder: &str, home: Option<&str>) -> bool {
         [] => true,
         _ if is_home(folder) || home.is_some_and(|home| path::is_within(home, folder)) => true,
         [top] => lists(SYSTEM, top),
-        ["var", "lib" | "run"] | ["usr", "local"] => true,
+        ["var", "lib" | "run"] | ["usr", "local"] | ["private", _] => true,
+        [.., "Library", "Application Support"] => true,
         [.., last] => {
             lists(".cache .config .local Library", last) && parent(folder).is_some_and(is_home)
         }

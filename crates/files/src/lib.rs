@@ -1,11 +1,15 @@
 //! Writing files so that they outlast a crash, and keeping private ones private from their first moment.
 
+mod pipe;
+
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use tempfile::{NamedTempFile, PersistError};
+
+pub use pipe::has_hung_up;
 
 /// Makes a folder, and any above it that are missing, that only its owner can enter.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

@@ -8,7 +8,6 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use remit_core::{Reason, text};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::Host;
 
@@ -51,9 +50,7 @@ impl Reply {
 
     /// Whether the host still waits. One that gave up may have killed only the shell around the hook.
     pub fn is_awaited(&self) -> bool {
-        let output = io::stdout();
-        let mut watched = [PollFd::new(&output, PollFlags::HUP)];
-        poll(&mut watched, Some(&Timespec::default())) != Ok(1)
+        !remit_files::has_hung_up(io::stdout())
     }
 
     /// Lets the call go on, or takes note of its end. `skips_prompt` is for the one host that honours it.

@@ -11,8 +11,6 @@ use std::time::Duration;
 use remit_core::Name;
 use remit_gate::{Door, GateError, Given, LocalDoor, Purpose, Upstream};
 use remit_upstream::Inbox;
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
 
 use crate::bridge::Bridge;
 use crate::gateway::Hold;
@@ -107,10 +105,12 @@ impl Launch {
             events: tell,
         });
         // While a server that no longer reads holds up the threads below, they cannot see the client go.
-        let (client, hang_up) = (input.as_fd().try_clone_to_owned()?, session.events.clone());
+        let (client, gone) = (input.as_fd().try_clone_to_owned()?, Arc::downgrade(&session));
         thread::Builder::new().spawn(move || {
-            let closed = retry_on_intr(|| poll(&mut [PollFd::new(&client, PollFlags::HUP)], None));
-            closed.map(|_| hang_up.send(Event::ClientHungUp))
+            while gone.strong_count() > 0 && !remit_files::has_hung_up(&client) {
+                thread::sleep(WATCH);
+            }
+            gone.upgrade().inspect(|session| session.tell(Event::ClientHungUp));
         })?;
         spawn(&session, move |session| session.read_client(input, &jobs))?;
         spawn(&session, move |session| session.work(&to_decide))?;

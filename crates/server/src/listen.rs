@@ -173,7 +173,8 @@ impl Listeners {
         let (stream, ip): (Box<dyn Stream>, _) = match socket {
             Socket::Tcp(listener) => {
                 let (stream, from) = listener.accept().await?;
-                stream.set_nodelay(true)?;
+                // On macOS this fails if the peer has left, which is no fault of the listener.
+                let _ = stream.set_nodelay(true);
                 (Box::new(stream), Some(from.ip().to_canonical()))
             }
             Socket::Unix(listener) => (Box::new(listener.accept().await?.0), None),

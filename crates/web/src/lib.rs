@@ -10,7 +10,8 @@ use std::time::{Duration, SystemTime};
 pub use reqwest;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::redirect::Policy;
-use reqwest::{StatusCode, Url};
+use reqwest::{Certificate, StatusCode, Url};
+use rustls::RootCertStore;
 
 const AGENT: &str = concat!("remit/", env!("CARGO_PKG_VERSION"));
 const CONNECT: Duration = Duration::from_secs(10);
@@ -19,8 +20,17 @@ const CONNECT: Duration = Duration::from_secs(10);
 pub fn client(url: &Url) -> reqwest::ClientBuilder {
     let client = reqwest::Client::builder().user_agent(AGENT).connect_timeout(CONNECT);
     let client = if is_loopback(url) { client.no_proxy() } else { client };
-    // Loading the system's roots takes milliseconds, and fails where there are none.
-    let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+    let client = if url.scheme() == "http" {
+        // Loading the system's roots takes milliseconds, and fails where there are none.
+        client.tls_certs_only([])
+    } else if std::env::var_os("SSL_CERT_FILE").is_some() {
+        // On macOS the client would not read it.
+        let named = rustls_native_certs::load_native_certs().certs;
+        let usable = named.iter().filter(|own| RootCertStore::empty().add((*own).clone()).is_ok());
+        client.tls_certs_only(usable.filter_map(|own| Certificate::from_der(own).ok()))
+    } else {
+        client
+    };
     client.redirect(Policy::none())
 }
 

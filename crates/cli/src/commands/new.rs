@@ -98,8 +98,12 @@ fn advice(args: &Args, name: &Name) -> String {
         Some(host) => (host.name(), host.program(), ""),
         None => ("HOST", "COMMAND", " To run an agent in its sandbox, write it with --host HOST."),
     };
+    let (note, run) = match cfg!(linux) {
+        true => (note, format!("\n  remit run --receipt {name} -- {command}")),
+        false => (" Its [sandbox] holds only on Linux.", String::new()),
+    };
     format!(
-        "{GOOD}Wrote{GOOD:#} {file}.{note} Read it, and then:\n  remit grant {file}\n  remit setup {host} --receipt {name}\n  remit run --receipt {name} -- {command}"
+        "{GOOD}Wrote{GOOD:#} {file}.{note} Read it, and then:\n  remit grant {file}\n  remit setup {host} --receipt {name}{run}"
     )
 }
 

@@ -122,8 +122,10 @@ fn is_live_root(held: &&Held) -> bool {
 /// What no look at this machine can settle. Leaving it out would pass for a clean bill.
 pub(super) fn separation() -> Finding {
     let user = "An agent with a shell under this user can call tools around the gate, edit the store, and watch a passphrase or PIN being typed.";
-    Finding::new("separation", "this user", Exposed, user)
-        .advise("Start such agents with `remit run`, or as another user or on another machine with REMIT_GATE.")
+    let run = if cfg!(linux) { "with `remit run`, or " } else { "" };
+    Finding::new("separation", "this user", Exposed, user).advise(format!(
+        "Start such agents {run}as another user or on another machine with REMIT_GATE."
+    ))
 }
 
 /// Goes by what is stored, and asks no witness.

@@ -65,7 +65,7 @@ pub(super) fn run(args: &Args, site: &Site, out: Output) -> Result<Exit> {
     };
 
     // Otherwise the agent could read the provider's key from this process's environment or memory.
-    #[cfg(target_os = "linux")]
+    #[cfg(linux)]
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)
         .context("cannot hide the provider's key from the agent")?;
     let mut command = Command::new(program);

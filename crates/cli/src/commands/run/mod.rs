@@ -1,20 +1,20 @@
 //! `remit run`: a command, confined by a receipt's sandbox.
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod hatch;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod lsm;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod rehearse;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod secrets;
 mod stage;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod supervise;
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 mod warden;
 
-#[cfg(target_os = "linux")]
+#[cfg(linux)]
 pub(crate) use supervise::run;
 
 pub(crate) use stage::Stage;
@@ -44,7 +44,7 @@ pub(crate) struct Args {
     stage: Stage,
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(linux))]
 pub(crate) fn run(_: &Args, _: &crate::site::Site) -> anyhow::Result<crate::Exit> {
     anyhow::bail!(
         "`remit run` needs Linux, whose kernel does the confining; hook and mcp work here"

@@ -215,7 +215,7 @@ fn wiring(args: &Args, site: &Site, receipt: &ReceiptRef) -> Result<Wiring> {
 
 /// This program as `PATH` has it, since a package manager's link outlasts the version behind it.
 fn program() -> Result<PathBuf> {
-    let own = std::env::current_exe()?;
+    let own = std::env::current_exe()?.canonicalize()?;
     let is_own = |found: &PathBuf| found.canonicalize().is_ok_and(|real| real == own);
     Ok(which::which("remit").ok().filter(|found| found.is_absolute()).filter(is_own).unwrap_or(own))
 }
