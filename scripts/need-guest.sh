@@ -1,10 +1,13 @@
 # shellcheck shell=bash
-# Fetches the parts of the virtual machine that the eBPF LSM is tested in, into $guest. Source it from the
+# Fetches the parts of the virtual machine of scripts/test-lsm into $guest. Source it from the
 # project's root, after need.sh.
 
 need clang clang
 need cpio cpio
 need perl perl-base
+need systemctl systemd
+[[ -x /usr/sbin/useradd ]] || install_package passwd
+[[ -x /sbin/mke2fs ]] || install_package e2fsprogs
 
 guest=$PWD/tests/components/.guest
 
@@ -39,7 +42,9 @@ if ! cmp -s scripts/need-guest.sh "$guest/.installed"; then
     apt-get update -qq
     unpack "$guest/kernel" "$(kernel_package)"
     mv "$guest"/kernel/boot/vmlinuz-* "$guest/vmlinuz"
-    mv "$(find "$guest/kernel" -name overlay.ko.xz)" "$guest"
+    for module in loop overlay; do
+        mv "$(find "$guest/kernel" -name $module.ko.xz)" "$guest"
+    done
     rm -r "$guest/kernel"
     unpack "$guest/programs" busybox-static sudo
     # Installing QEMU can make apt remove another version of its tools, so it is only unpacked.

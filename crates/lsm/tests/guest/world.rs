@@ -23,9 +23,8 @@ pub(crate) struct Shell {
 
 impl World {
     pub(crate) fn new() -> Self {
-        let boot = fs::read_to_string("/proc/cmdline").unwrap();
-        assert!(boot.contains("remit.test_guest"), "run this with scripts/test-lsm");
-        let world = Self(tempfile::Builder::new().prefix("a world").tempdir_in("/run").unwrap());
+        require_guest();
+        let world = Self(tempfile::Builder::new().prefix("a world").tempdir_in("/srv").unwrap());
         std::os::unix::fs::chown(world.0.path(), Some(USER), Some(USER)).unwrap();
         world.sh("chmod 755 . && mkdir -p work/.git/hooks docs tools private
             echo note >docs/note && echo secret >private/key && remit init --no-passphrase");
@@ -138,6 +137,12 @@ impl Drop for Shell {
         self.child.kill().unwrap();
         self.child.wait().unwrap();
     }
+}
+
+/// These tests change the whole machine.
+pub(crate) fn require_guest() {
+    let boot = fs::read_to_string("/proc/cmdline").unwrap();
+    assert!(boot.contains("remit.test_guest"), "run this with scripts/test-lsm");
 }
 
 /// The cgroups and the folders of pins that exist.

@@ -25,14 +25,8 @@ const SERVED: &str = "$(grep -om1 'http://[^\" ]*' served | head -n1)";
 /// Follows a command that serves MCP on stdio.
 const GREETED: &str = "<hello.json | grep serverInfo";
 
-/// Pages that change the whole machine. Their commands are only held to `--help` here.
-const UNTYPED: [(&str, &str); 2] = [
-    (
-        "docs/install.md",
-        "root, systemd and Docker; `scripts/test-packages` runs its `cargo install`",
-    ),
-    ("docs/lsm.md", "root, and a kernel to spare; `scripts/test-lsm` does the like in a guest"),
-];
+/// Pages that change the whole machine, and so are typed in the one that `scripts/test-lsm` boots.
+const IN_THE_GUEST: [&str; 2] = ["docs/install.md", "docs/lsm.md"];
 
 /// A page, and what makes it ready.
 type Preparation = (&'static str, fn(&mut Plan));
@@ -184,12 +178,12 @@ fn the_commands_that_need_a_service_work() {
 }
 
 #[test]
-fn every_page_with_commands_is_typed_or_says_what_it_lacks() {
+fn every_page_with_commands_is_typed() {
     let has_commands = |page: &Page| page.root.each(Kind::Block("sh".into())).next().is_some();
     let pages = Page::all().into_iter().filter(has_commands).map(|page| page.name);
     let typed = alone::PAGES.into_iter().chain(services::PAGES).map(|(page, _)| page);
     assert_eq!(
         BTreeSet::from_iter(pages.filter(|name| name.starts_with("docs/"))),
-        BTreeSet::from_iter(typed.chain(UNTYPED.map(|(page, _)| page)).map(String::from))
+        BTreeSet::from_iter(typed.chain(IN_THE_GUEST).map(String::from))
     );
 }
