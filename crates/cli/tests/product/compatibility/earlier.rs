@@ -150,6 +150,24 @@ fn the_home_goes_on_in_postgres() {
     }
 }
 
+/// These two name places on one machine, so they stand here as the first release wrote them.
+#[test]
+fn the_files_that_point_elsewhere_are_followed() {
+    let (cluster, world) = (Cluster::start(), releases().remove(0));
+    world.run(&format!("store move {}", cluster.url())).exits(0);
+    world.run("transparency keep kept").exits(0);
+    fs::rename(world.path("kept"), world.path("moved")).unwrap();
+    let before = read(&world, "moved");
+    for (name, pointer) in [
+        ("store", json!({ "kind": "store", "version": 1, "url": cluster.url() })),
+        ("keep", json!({ "kind": "kept-checkpoint", "version": 1, "file": world.path("moved") })),
+    ] {
+        world.write(&format!("home/{name}.json"), pointer.to_string());
+    }
+    go_on(&world);
+    assert_ne!(read(&world, "moved"), before);
+}
+
 #[test]
 fn every_entry_can_be_shown() {
     for world in releases() {
