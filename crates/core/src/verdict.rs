@@ -98,7 +98,7 @@ impl Verdict {
                 },
                 Some(Problem::Unevaluable(TestName::Commands)),
             ) => {
-                "The shell line could not be checked. Write plain commands: no eval, functions, variable assignments or computed names, and absolute paths in redirects after cd. If that is not the cause, ask the user."
+                "The shell line could not be checked. Write plain commands: no eval, functions, variable assignments or computed names; absolute paths in redirects after cd; ${name} before : or [; and only plain numbers for exit and printf %d. If that is not the cause, ask the user."
             }
             (
                 Self::Deny {

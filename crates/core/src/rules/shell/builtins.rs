@@ -172,15 +172,19 @@ impl Walker {
     }
 
     fn read_into(&mut self, arguments: &[Word]) -> Option<()> {
-        let mut words = arguments.iter().map(Word::exact);
+        // Zsh takes all for names after the first name, and after `-n`.
+        let (mut words, mut is_at_names) = (arguments.iter().map(Word::exact), false);
         while let Some(word) = words.next() {
-            match word? {
+            let word = word?;
+            match word {
+                name if is_name(name) => self.bind(name),
+                _ if is_at_names => return None,
                 "-r" | "-s" => {}
                 "-d" | "-p" | "-rd" | "-rp" => drop(words.next()??),
                 "-n" | "-t" => drop(words.next()?.filter(|value| is_plain_number(value))?),
-                name if is_name(name) => self.bind(name),
                 _ => return None,
             }
+            is_at_names |= word == "-n" || is_name(word);
         }
         Some(())
     }
@@ -193,7 +197,8 @@ fn options<'w>(words: &'w [Word], known: &[&str]) -> (&'w [Word], &'w [Word]) {
 }
 
 fn is_plain_number(text: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_digit() || "+-.".contains(c))
+    text.starts_with(|c: char| c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_digit() || c == '.')
 }
 
 /// `printf` sets a variable with `-v` and with `%n`, and in zsh evaluates what it prints as a number.
@@ -208,6 +213,10 @@ fn only_prints(arguments: &[Word]) -> bool {
 }
 
 fn only_formats(format: &str, values: &[Word]) -> bool {
+    // In zsh, a `%` that is spelt by its code point starts a conversion.
+    if !values.is_empty() && ["\\u", "\\U"].iter().any(|escape| format.contains(escape)) {
+        return false;
+    }
     // Whether each conversion takes a number, and whether the values go to them one by one.
     let (mut numeric, mut is_in_turn) = (Vec::new(), !values.iter().any(Word::may_be_several));
     for piece in format.split("%%").flat_map(|part| part.split('%').skip(1)) {
@@ -244,13 +253,19 @@ fn only_tests(arguments: &[Word]) -> bool {
 /// In zsh the word after `-t` is arithmetic, even `-eq` unless an operand follows that.
 fn may_evaluate_a_descriptor(arguments: &[Word]) -> bool {
     let has_group = arguments.iter().any(|word| word.exact() == Some("("));
-    arguments.iter().zip(arguments.iter().skip(1)).zip(2..).any(|((first, next), after)| {
+    arguments.iter().zip(arguments.iter().skip(1)).zip(2_usize..).any(|((first, next), after)| {
         let has_operand = arguments.get(after).is_some_and(|own| !has_group || !own.may_be(")"));
         let is_inert = |text: &str| {
             !text.contains(|c: char| c.is_alphabetic() || "_$`".contains(c))
                 || has_operand && COMPARISONS.contains(&text)
         };
-        first.may_be("-t") && !next.is_number() && !next.exact().is_some_and(is_inert)
+        let before = after.checked_sub(3).and_then(|at| arguments.get(at)?.exact());
+        let is_operand =
+            matches!(before, Some("-d" | "-e" | "-f" | "-n" | "-r" | "-s" | "-x" | "-z"));
+        !is_operand
+            && first.may_be("-t")
+            && !next.is_number()
+            && !next.exact().is_some_and(is_inert)
     })
 }
 

@@ -53,7 +53,7 @@ impl Cutter<'_> {
         let (mut out, mut heredocs) = (String::new(), Vec::<Heredoc>::new());
         let (mut parentheses, mut brackets, outer_waits) = (0_usize, 0_usize, self.waiting);
         // Where in `out` the current word began.
-        let mut word = None;
+        let (mut word, mut braces) = (None, Braces::default());
         loop {
             self.waiting = outer_waits || !heredocs.is_empty();
             let (at, before) = (out.len(), out.chars().next_back().filter(|_| word.is_none()));
@@ -74,6 +74,9 @@ impl Cutter<'_> {
                     self.take_while(|c| c != '\n');
                     continue;
                 }
+                '<' if is_range(self.rest) => {
+                    return Err(Doubt::Unsupported("`<->`, which is a pattern in zsh"));
+                }
                 '<' | '>' if !matches!(before, Some('<' | '>' | '&')) && self.eat("(") => {
                     let inside = self.deeper(|cutter| cutter.commands(true))?;
                     self.lift(Layer::Pipe(inside), &mut out)?;
@@ -92,6 +95,7 @@ impl Cutter<'_> {
                         descriptor(out.get(start..).unwrap_or_default())?;
                     }
                     (word, brackets) = (None, 0);
+                    braces.after_operator(c);
                     out.push(c);
                     match c {
                         '(' => parentheses += 1,
@@ -124,6 +128,7 @@ impl Cutter<'_> {
                     out.push(c);
                 }
             }
+            braces.after_text(c, word.is_none())?;
             word.get_or_insert(at);
         }
     }
@@ -208,6 +213,45 @@ impl<'a> Cutter<'a> {
         self.rest = rest;
         taken
     }
+}
+
+/// Where unquoted braces stand. In zsh a `}` ends a group even after a command's words, and what bash takes
+/// for further words is then run.
+#[derive(Default)]
+struct Braces {
+    has_group: bool,
+    is_in_command: bool,
+    /// How many are open in the current word.
+    open: usize,
+    /// Whether that word is so far only a `{`.
+    is_lone: bool,
+}
+
+impl Braces {
+    fn after_operator(&mut self, c: char) {
+        self.has_group |= self.is_lone;
+        (self.open, self.is_lone) = (0, false);
+        self.is_in_command = "<>".contains(c) || self.is_in_command && " \t".contains(c);
+    }
+
+    fn after_text(&mut self, c: char, starts_word: bool) -> Result<(), Doubt> {
+        match c {
+            '}' if self.open > 0 => self.open -= 1,
+            '}' if !self.is_in_command => return Ok(()),
+            '}' if self.has_group => return Err(Doubt::Unsupported("a `}` with no `;` before it")),
+            '{' => self.open += 1,
+            _ => {}
+        }
+        (self.is_in_command, self.is_lone) = (true, c == '{' && starts_word);
+        Ok(())
+    }
+}
+
+/// Whether the text after a `<` is like `1-9>`.
+fn is_range(rest: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let rest = rest.trim_start_matches(is_digit).strip_prefix('-');
+    rest.is_some_and(|rest| rest.trim_start_matches(is_digit).starts_with('>'))
 }
 
 /// Checks a word that touches a redirect's operator.

@@ -6,6 +6,7 @@ use super::place::Place;
 use super::redirect::STANDARD;
 use super::word::Word;
 use crate::rules::predicate::{Fit, Stance, Test};
+use crate::text::folded;
 use crate::{Facts, limits, path};
 
 /// How many words the braces in one word are followed to.
@@ -165,7 +166,11 @@ fn nearest(pattern: &str, spelling: &str, facts: &Facts) -> String {
     let absolute = path::normalise(&absolute);
     let names: Vec<String> = spelling.split('/').map(|name| name.replace('*', "")).collect();
     let chosen = absolute.split('/').enumerate().map(|(at, part)| {
-        let fits = |name: &&String| !name.is_empty() && could_name(part, name);
+        let fits = |name: &&String| {
+            let in_any_case = || could_name(&folded(part), &folded(name));
+            !name.is_empty()
+                && (could_name(part, name) || facts.observed.ignores_case && in_any_case())
+        };
         let in_place = names.get(at).filter(|_| spelling.starts_with('/')).filter(fits);
         // A lone `*` says no more of a file's name than `grep -r` does.
         let anywhere = || names.iter().rev().filter(|_| part != "*").find(fits);

@@ -42,7 +42,9 @@ impl Walker {
                 let (source, is_output) =
                     (word.value.as_str(), matches!(kind, Kind::DuplicateOutput));
                 let is_plain = |c: char| c.is_ascii_alphanumeric() || "_./-".contains(c);
-                if source == "-" || is_digits(source.strip_suffix('-').unwrap_or(source)) {
+                // To zsh, `>&1-` writes a file of that name.
+                let moved = source.strip_suffix('-').filter(|_| !is_output);
+                if source == "-" || is_digits(moved.unwrap_or(source)) {
                     self.streams.may_be_inputs |= !matches!(source, "1" | "2" | "-")
                         && matches!(descriptor.unwrap_or(is_output.into()), 1 | 2);
                 // Bash expands a file's name twice here, and ends `>&-x` at the dash.

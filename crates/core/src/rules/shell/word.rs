@@ -199,7 +199,9 @@ impl Walker {
                 (parameter, indirect, [Some(pattern), replacement.as_ref()])
             }
             Expr::Substring { parameter, indirect, offset, length } => {
-                if !length.iter().chain([offset]).all(|part| is_plain_arithmetic(&part.value)) {
+                // To zsh, `${PATH::=1}` is an assignment.
+                let is_plain = |text: &str| is_plain_arithmetic(text) && !text.starts_with('=');
+                if !length.iter().chain([offset]).all(|part| is_plain(&part.value)) {
                     return Err(Doubt::Arithmetic);
                 }
                 (parameter, indirect, [None; 2])
@@ -216,6 +218,11 @@ impl Walker {
             }
             (Expr::AssignDefaultValues { .. }, Parameter::Named(name)) => self.set(name),
             (Expr::AssignDefaultValues { .. }, _) => return Err(EVALUATES),
+            (Expr::Parameter { .. }, _) => {}
+            // To zsh, `${#-[a]}` is the length of `$-` with a subscript.
+            (_, Parameter::Special(SpecialParameter::PositionalParameterCount)) => {
+                return Err(EVALUATES);
+            }
             _ => {}
         }
         let mut splits = !quoted;
