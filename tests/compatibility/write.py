@@ -171,10 +171,6 @@ def conditions():
         ({"url": "https://shop.example.other.example"}, "ACTION_NOT_IN_SCOPE"),
     ]:
         check("-r conditions", call("fs:read", **good | change) | {"cwd": os.getcwd()}, verdict)
-    # With both of these, the folder answers as one that ignores case does.
-    os.mkdir("notes/PRIVATE")
-    other = call("fs:read", **good | {"path": "notes/PRIVATE/a"}) | {"cwd": os.getcwd()}
-    check("-r conditions", other, "ACTION_EXPLICITLY_DENIED")
 
 
 def hooks():

@@ -166,19 +166,25 @@ impl Resolver {
     }
 }
 
-/// Asks a folder for one of its names in the other case. No portable call says how a folder compares names,
-/// and on ext4 and NTFS each has its own way. Two names that differ only so pass too, which only tightens.
+/// Asks a folder for one of its names in the other case. No portable call says how a
+/// folder compares names, and on ext4 and NTFS each has its own way.
 fn takes_another_case(folder: &str, present: Option<&str>) -> bool {
+    const SEARCHED: usize = 1024;
     let other = |name: &str| {
         let others = [name.to_ascii_uppercase(), name.to_ascii_lowercase()];
         others.into_iter().find(|other| other != name)
     };
-    let listed = || {
-        let mut entries = fs::read_dir(format!("{folder}/")).ok()?.map_while(Result::ok);
-        entries.find_map(|entry| other(entry.file_name().to_str()?))
+    let names = || {
+        let entries = fs::read_dir(format!("{folder}/")).into_iter().flatten();
+        entries.map_while(Result::ok).filter_map(|entry| entry.file_name().into_string().ok())
     };
-    let asked = present.and_then(other).or_else(listed);
-    asked.is_some_and(|name| fs::symlink_metadata(format!("{folder}/{name}")).is_ok())
+    let asked =
+        present.and_then(other).or_else(|| names().take(SEARCHED).find_map(|own| other(&own)));
+    // Where case counts, both spellings are there only if both are listed.
+    asked.is_some_and(|asked| {
+        fs::symlink_metadata(format!("{folder}/{asked}")).is_ok()
+            && names().filter(|own| own.eq_ignore_ascii_case(&asked)).nth(1).is_none()
+    })
 }
 
 #[derive(Default)]

@@ -47,6 +47,8 @@ impl Drop for Disk {
 fn a_restriction_ignores_case_just_where_the_disk_does() {
     let disk = Disk::new();
     let world = &disk.0;
+    // Two names that differ only in case say nothing of a folder.
+    world.sh("mkdir DISK disk/one/SUB");
     let opened = world.sh("cd disk/any && cat .ENV .ßh/KEY .GIT/conﬁg sub/.env NOTES.TXT");
     assert_eq!(opened, "secret\n".repeat(5));
 
@@ -60,6 +62,7 @@ fn a_restriction_ignores_case_just_where_the_disk_does() {
         // It does not exist, and an agent would read it as its settings once it did.
         (read(".MCP.json"), "deny"),
         (line("cd .SSH && cat k*"), "deny"),
+        (line("cat sub/.EN?"), "deny"),
         (read("NOTES.TXT"), "ask"),
         (read(".ENVY"), "allow"),
     ];
