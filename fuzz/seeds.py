@@ -311,6 +311,9 @@ def evidence():
 def others():
     yield joined("proxy", "CONNECT a.example:443 HTTP/1.1\r\n\r\nearly")
     yield joined("proxy", "POST http://u@[::1]:8/a?b HTTP/1.1\r\nHost: c\r\nUpgrade: d\r\n\r\ne")
+    for says in ['"revoke"', '{"renew":{}}', '{"hold":{"token":{},"protections":{"gaps":[]}}}']:
+        yield joined("order", f'{{"kind":"lsm-message","version":1,"says":{says}}}\n')
+    yield joined("mounts", "1 1 8:1 / / rw\n2 1 0:5 /a\\040b//deleted /c rw\n3 2 0:5 / /c rw\n")
     blob = b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(range(32))
     pair = b"\0\0\0\x13ecdsa-sha2-nistp256\0\0\0\x0a" + b"\0\0\0\x01a" * 2
     jwk = '{"kty":"OKP","crv":"Ed25519","x":"hH4SDyC6CzZGInNjOnyeLfmNZepIZWMEeas_1S_V6pQ"}'

@@ -1,7 +1,10 @@
-//! The smaller parsers. The first part of an input says which: `timestamp`, `text`, `key`, `proxy`, a
-//! platform's name or a lock file's.
+//! The smaller parsers. The first part of an input says which: `timestamp`, `text`, `key`, `proxy`,
+//! `order`, `mounts`, a platform's name or a lock file's.
 
-// These two are private to their crates.
+// These are private to their crates.
+#[path = "../../crates/lsm/src/loader/mounts.rs"]
+#[expect(dead_code, reason = "only its reader is wanted")]
+mod mounts;
 #[path = "../../crates/sandbox/src/request.rs"]
 mod request;
 #[path = "../../crates/custody/src/ssh/wire.rs"]
@@ -25,6 +28,8 @@ pub fn run(input: &[u8]) {
             drop((ssh::public_key(first), ssh::signature(first)));
         }
         ("proxy", _) => proxy(first),
+        ("order", _) => drop(remit_lsm::receive::<remit_lsm::Order>(&mut &*first)),
+        ("mounts", _) => mounts(first),
         (_, Ok(platform)) => {
             let given = |part: &[u8]| (!part.is_empty()).then(|| Binary(part.into()));
             let quote = Quote {
@@ -54,6 +59,13 @@ fn proxy(sent: &[u8]) {
         Some(asked.to),
         "the server is told the host that was decided on"
     );
+}
+
+fn mounts(table: &[u8]) {
+    let Ok(mounts) = mounts::Mounts::parse(table) else { return };
+    for point in mounts.points().take(8) {
+        assert!(mounts.layers(point).take(8).all(|place| mounts.any_name(&place).is_some()));
+    }
 }
 
 fn timestamp(response: &[u8], certificates: &[u8]) {

@@ -292,7 +292,7 @@ fn an_inherited_descriptor_is_no_way_out() {
 #[test]
 fn git_status_and_cargo_test_work_under_the_starter_scopes() {
     // The toolchain is that of whoever runs the tests, and may be closed to other users.
-    let mut site = Site::new(Who::Root);
+    let mut site = Site::new(if is_root() { Who::Root } else { Who::Ordinary });
     let home = std::env::home_dir().unwrap();
     for (name, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
         let folder = std::env::var(name).unwrap_or(home.join(usual).to_str().unwrap().into());

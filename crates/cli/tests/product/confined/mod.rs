@@ -2,6 +2,7 @@
 
 mod files;
 mod gate;
+mod limits;
 mod network;
 mod pins;
 mod processes;

@@ -47,6 +47,19 @@ fn a_request_may_be_as_large_as_a_file_that_a_provider_takes() {
 }
 
 #[test]
+fn a_request_or_an_answer_of_over_128_mib_is_refused() {
+    let (world, provider) = observed("");
+    let (gateway, large) = (Gateway::start(&world, "-r work"), " ".repeat((128 << 20) + 1));
+    has(gateway.post("chat/completions", &large).is(413).text, "over 128 MiB");
+    assert!(provider.heard().is_empty());
+    provider.does(move |_, stream| {
+        let head = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n\r\n";
+        drop(stream.write_all(head.as_bytes()).and_then(|()| stream.write_all(large.as_bytes())))
+    });
+    has(gateway.post("chat/completions", chat(json!({}))).is(502).text, "more than 128 MiB");
+}
+
+#[test]
 fn granting_does_not_ask_the_provider_for_tools() {
     let (world, provider) = observed("");
     world.grant("wide", &format!("outside_scope = 'ask'\n{}", super::scope(&provider, "")));

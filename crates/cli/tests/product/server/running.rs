@@ -14,6 +14,14 @@ use crate::served::{Reply, Sender};
 use crate::world::{Ran, World};
 
 #[test]
+fn one_connection_too_many_waits_for_a_seat() {
+    let world = World::with(SHOP);
+    let served = world.serve("");
+    let mut crowd = world.command("python3");
+    Ran::of(crowd.arg(crate::component("crowd.py")).args([&served.url, "768"]), b"").exits(0);
+}
+
+#[test]
 fn sigterm_answers_whoever_waits_and_ends_with_status_0() {
     let world = World::with(SHOP);
     let (mut served, agent) = (world.serve("--listen unix:gate.sock"), world.agent("agent", None));
