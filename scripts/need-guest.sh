@@ -2,6 +2,7 @@
 # Fetches the parts of the virtual machine of scripts/test-lsm into $guest. Source it from the
 # project's root, after need.sh.
 
+need cc build-essential
 need clang clang
 need cpio cpio
 need perl perl-base

@@ -31,19 +31,22 @@ python_environment() {
 
 # node_modules PACKAGE
 node_modules() {
-    need node nodejs
-    need npm npm
+    need_node_22
     ! cmp -s "$1/package-lock.json" "$1/node_modules/.installed" || return 0
     npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund
     cp "$1/package-lock.json" "$1/node_modules/.installed"
 }
 
-# The MCP conformance suite and the AI SDK need Node.js 22, which is newer than Debian 12's.
+has_node() {
+    printf '%s\n' "v$1" "$(node --version 2>/dev/null)" | sort --check=quiet --version-sort
+}
+
+# The MCP conformance suite and the AI SDK need Node.js 22. The rest needs 20.19, and Debian 12 has 18.
 need_node_22() {
     local folder=$PWD/tests/components/.node
     if [[ -x $folder/bin/node ]]; then
-        return
-    elif node -e 'process.exit(Number(parseInt(process.versions.node) < 22))'; then
+        true
+    elif has_node 22; then
         mkdir -p "$folder/bin"
         ln -sf "$(command -v node)" "$folder/bin/node"
     elif command -v micromamba >/dev/null; then
@@ -52,4 +55,6 @@ need_node_22() {
         echo "Please install Node.js 22 or later, or micromamba, and run this again." >&2
         exit 2
     fi
+    has_node 20.19 || PATH=$folder/bin:$PATH
+    need npm npm
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-/// Builds on Linux what other systems get, so that `scripts/test-packages` can run that.
+/// Leaves this crate's Linux-only parts out on Linux too, so that `scripts/test-packages` can run the rest.
 const ELSEWHERE: &str = "REMIT_BUILD_AS_ELSEWHERE";
 /// The functions that a hook runs, as `bench/order` lists them. A name that no longer exists does no harm.
 const FUNCTIONS: &str = include_str!("hook-functions.txt");
