@@ -3,7 +3,6 @@
 
 // These are private to their crates.
 #[path = "../../crates/lsm/src/loader/mounts.rs"]
-#[expect(dead_code, reason = "only its reader is wanted")]
 mod mounts;
 #[path = "../../crates/sandbox/src/request.rs"]
 mod request;

@@ -84,7 +84,8 @@ impl Mount {
         let (id, parent) = (text()?.parse().ok()?, text()?.parse().ok()?);
         let (major, minor) = text()?.split_once(':')?;
         let device = major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?;
-        let (root, point) = (fields.next()?, fields.next()?);
+        let (root, point) =
+            (fields.next()?, fields.next().filter(|point| point.starts_with(b"/"))?);
         let path = unescape(root.strip_suffix(b"//deleted").unwrap_or(root));
         Some(Self { id, parent, root: Place { device, path }, point: unescape(point) })
     }
@@ -113,5 +114,16 @@ fn unescape(mut field: &[u8]) -> PathBuf {
         };
         bytes.push(byte);
         field = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_with_a_mount_at_no_absolute_path_is_refused() {
+        assert!(Mounts::parse(b"1 1 8:1 / / rw\n2 1 0:4 net:[1] /a rw\n").is_ok());
+        assert!(Mounts::parse(b"1 1 8:1 / / rw\n2 1 0:5 a  rw\n").is_err());
     }
 }
